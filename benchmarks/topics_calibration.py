@@ -8,10 +8,10 @@ import argparse
 import numpy as np
 
 import bayeshd as bhd
-from bayeshd.compare.corpora import LONGEST_DOCUMENT
-from bayeshd.compare.corpora_design import Units, subsample
-from bayeshd.compare.corpora_posterior import Sampler
-from bayeshd.compare.corpora_scores import Scores, log_mean
+from bayeshd.compare.corpora.comparison import LONGEST_DOCUMENT
+from bayeshd.compare.corpora.design import Units, subsample
+from bayeshd.compare.corpora.posterior import Sampler
+from bayeshd.compare.corpora.scores import Scores, log_mean
 from bayeshd.core.multiplicity import combine_statistics
 from bayeshd.core.resampling import upper_tail
 from bayeshd.counts._dirichlet.table import Table

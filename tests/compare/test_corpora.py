@@ -6,10 +6,10 @@ from scipy import sparse, stats
 from scipy.special import logsumexp
 
 import bayeshd as bhd
-from bayeshd.compare import corpora_scores
-from bayeshd.compare.corpora_design import Units, matched_lengths, subsample
-from bayeshd.compare.corpora_posterior import Sampler, _Regression
-from bayeshd.compare.corpora_scores import Scores, share_statistics
+from bayeshd.compare.corpora import scores as corpora_scores
+from bayeshd.compare.corpora.design import Units, matched_lengths, subsample
+from bayeshd.compare.corpora.posterior import Sampler, _Regression
+from bayeshd.compare.corpora.scores import Scores, share_statistics
 from tests.counts.corpora import log_dirichlet_multinomial, two_corpora
 
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy import integrate, sparse, stats
 
 import bayeshd as bhd
-from bayeshd.compare import counts_posterior as posterior
-from bayeshd.compare.counts_contrast import Contrast, Units
-from bayeshd.compare.counts_permutation import category_pvalues
+from bayeshd.compare.counts import posterior
+from bayeshd.compare.counts.contrast import Contrast, Units
+from bayeshd.compare.counts.permutation import category_pvalues
 from bayeshd.counts._dirichlet.table import Table
 from benchmarks.counts_calibration import changed, coverage, scenarios, simulated, zipf
 

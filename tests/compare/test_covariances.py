@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 import bayeshd as bhd
-from bayeshd.compare.covariances_evidence import _curve, log_one_of_many
-from bayeshd.compare.covariances_pairs import candidate_pairs
-from bayeshd.compare.covariances_statistics import WIDESPREAD
+from bayeshd.compare.covariances.evidence import _curve, log_one_of_many
+from bayeshd.compare.covariances.pairs import candidate_pairs
+from bayeshd.compare.covariances.statistics import WIDESPREAD
 from tests.covariance.helpers import assert_uniform, chain, spiked_groups
 
 compare = partial(bhd.compare_covariances, n_resamples=199, rng=0, progressbar=False)
@@ -119,7 +119,7 @@ def test_screening_keeps_a_pair_whose_correlations_cancel():
 def test_screening_in_strips_finds_the_same_pairs(monkeypatch):
     rows = stats.zscore(noise(0)) / math.sqrt(60)
     whole = candidate_pairs(rows, 40)
-    monkeypatch.setattr("bayeshd.compare.covariances_pairs.SCREEN_CELLS", 100)
+    monkeypatch.setattr("bayeshd.compare.covariances.pairs.SCREEN_CELLS", 100)
     np.testing.assert_array_equal(candidate_pairs(rows, 40), whole)
 
 

@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from bayeshd.compare.corpora_design import Units
-from bayeshd.compare.corpora_posterior import Pooled
-from bayeshd.compare.corpora_scores import ALTERNATIVES, Scores
+from bayeshd.compare.corpora.design import Units
+from bayeshd.compare.corpora.posterior import Pooled
+from bayeshd.compare.corpora.scores import ALTERNATIVES, Scores
 from bayeshd.core.multiplicity import combine_statistics
 from bayeshd.core.resampling import calibrate_statistic, jackknife_error
 from bayeshd.counts._topics.corpus import Array

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeshd.compare import corpora_design as design
-from bayeshd.compare.corpora_evidence import score_bayes_factor, score_tests
-from bayeshd.compare.corpora_posterior import Sampler
-from bayeshd.compare.corpora_result import CorpusComparison
-from bayeshd.compare.corpora_scores import Scores, share_statistics
+from bayeshd.compare.corpora import design
+from bayeshd.compare.corpora.evidence import score_bayes_factor, score_tests
+from bayeshd.compare.corpora.posterior import Sampler
+from bayeshd.compare.corpora.result import CorpusComparison
+from bayeshd.compare.corpora.scores import Scores, share_statistics
 from bayeshd.core.options import check_choice, check_count, check_positive, check_probability
 from bayeshd.core.permutations import Codes, design_codes
 from bayeshd.core.random import Seed, as_seed

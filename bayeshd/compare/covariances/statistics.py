@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayeshd.compare.covariances_pairs import EntryScan, Indices
+from bayeshd.compare.covariances.pairs import EntryScan, Indices
 from bayeshd.core.gram import Array, Gram
 from bayeshd.core.permutations import indicators
 from bayeshd.core.resampling import batch_size_for

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeshd.compare.counts_contrast import Contrast, Estimates, Units
+from bayeshd.compare.counts.contrast import Contrast, Estimates, Units
 from bayeshd.core.multiplicity import combine_statistics
 from bayeshd.core.options import check_count
 from bayeshd.core.permutations import permutations

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import erf, erfc, logsumexp
 
-from bayeshd.compare.covariances_statistics import PAIRS, SPREAD, VARIANCES, WIDESPREAD
+from bayeshd.compare.covariances.statistics import PAIRS, SPREAD, VARIANCES, WIDESPREAD
 from bayeshd.core.gram import Array
 from bayeshd.core.resampling import jackknife_error
 from bayeshd.covariance._testing import HYPOTHESES

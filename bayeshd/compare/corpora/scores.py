@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayeshd.compare.corpora_design import Units
+from bayeshd.compare.corpora.design import Units
 from bayeshd.core.permutations import Codes, indicators
 from bayeshd.counts._topics.corpus import Array
 from bayeshd.results.bayes import log_mean_exp

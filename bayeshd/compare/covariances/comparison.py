@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayeshd import covariance
-from bayeshd.compare.covariances_effects import pair_table, variance_table
-from bayeshd.compare.covariances_evidence import ALTERNATIVES, covariance_bayes_factor
-from bayeshd.compare.covariances_statistics import PAIRS, SPREAD, VARIANCES, WIDESPREAD, Differences
+from bayeshd.compare.covariances.effects import pair_table, variance_table
+from bayeshd.compare.covariances.evidence import ALTERNATIVES, covariance_bayes_factor
+from bayeshd.compare.covariances.statistics import PAIRS, SPREAD, VARIANCES, WIDESPREAD, Differences
 from bayeshd.core.gram import Array
 from bayeshd.core.multiplicity import combine_statistics
 from bayeshd.core.options import check_count, check_positive, check_probability

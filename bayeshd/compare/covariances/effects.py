@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtri, ndtr, ndtri
 
-from bayeshd.compare.covariances_statistics import Differences
+from bayeshd.compare.covariances.statistics import Differences
 from bayeshd.core.gram import Array, centred_blocks
 from bayeshd.core.resampling import TIE_TOLERANCE
 

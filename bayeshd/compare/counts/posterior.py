@@ -13,7 +13,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.special import kl_div, log_expit, logsumexp
 
-from bayeshd.compare.counts_contrast import Contrast
+from bayeshd.compare.counts.contrast import Contrast
 from bayeshd.counts._dirichlet.table import Array, ratio
 from bayeshd.results.bayes import log_mean_exp
 

@@ -9,15 +9,15 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
-from bayeshd.compare import counts_posterior as posterior
-from bayeshd.compare.counts_contrast import Contrast, Units
-from bayeshd.compare.counts_permutation import (
+from bayeshd.compare.counts import posterior
+from bayeshd.compare.counts.contrast import Contrast, Units
+from bayeshd.compare.counts.permutation import (
     PARTS,
     Permuter,
     category_pvalues,
     headline_statistics,
 )
-from bayeshd.compare.counts_result import CountComparison
+from bayeshd.compare.counts.result import CountComparison
 from bayeshd.core.options import check_positive, check_probability
 from bayeshd.core.permutations import design_codes
 from bayeshd.core.random import Seed, as_seed

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import digamma, ndtri, stdtrit
 
-from bayeshd.compare.corpora_design import Units
+from bayeshd.compare.corpora.design import Units
 from bayeshd.core.parallel import tracked
 from bayeshd.counts._topics.corpus import Array
 from bayeshd.counts._topics.gibbs import Chain, Tokens, check_sampler_size, dirichlet_draws

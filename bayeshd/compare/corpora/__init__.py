@@ -1,0 +1,1 @@
+"""`compare_corpora`: topic shares between groups of documents."""

@@ -1,0 +1,1 @@
+"""`compare_counts`: composition of count tables between groups."""

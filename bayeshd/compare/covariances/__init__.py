@@ -1,0 +1,1 @@
+"""`compare_covariances`: spread and correlation between groups."""
