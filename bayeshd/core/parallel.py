@@ -1,13 +1,21 @@
 """A parallel map with a progress bar."""
 
+import os
+import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from functools import lru_cache
+from numbers import Integral
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
+    from threadpoolctl import ThreadpoolController
 
+THREAD_NAME = "bayeshd-worker"
 PROGRESS_DELAY_SECONDS = 2.0
 REFRESH_SECONDS = 0.3
 
@@ -20,29 +28,65 @@ def parallel_map[Task, Value](
     progressbar: bool = False,
     description: str = "Working",
     processes: bool = False,
+    shared_memory: bool = False,
 ) -> list[Value]:
     """Apply `function` to each task, keeping their order.
 
     Workers are threads, unless `processes` is set for work that holds the GIL, or the caller has
-    chosen a backend with `joblib.parallel_config`. `n_jobs` is joblib's: None is one worker unless
-    that context says otherwise, and -1 is every core. Ctrl-C takes effect between tasks, so keep
-    each under a second. A task may run in another process, so it must return what it makes.
+    chosen a backend with `joblib.parallel_config`. So a task must return what it makes, unless
+    `shared_memory` insists on threads. `n_jobs` is joblib's: None is one worker unless that
+    context says otherwise, and -1 is every core. Ctrl-C takes effect between tasks, so keep each
+    under a second.
     """
     with ExitStack() as stack:
         values: Iterable[Value] = map(function, tasks)
-        if n_jobs != 1 and len(tasks) > 1:
+        if len(tasks) > 1 and (workers := worker_count(n_jobs)) > 1:
             import joblib
 
-            if joblib.effective_n_jobs(n_jobs) > 1 or n_jobs is not None:
-                from threadpoolctl import threadpool_limits
-
-                stack.enter_context(threadpool_limits(1))
-                prefer = "processes" if processes else "threads"
-                backend, _ = joblib.parallel.get_active_backend(prefer)
+            stack.enter_context(_native_pools(len(sys.modules)).limit(limits=1))
+            prefer = "processes" if processes else "threads"
+            backend, _ = joblib.parallel.get_active_backend(prefer)
+            if shared_memory or isinstance(backend, joblib.parallel.ThreadingBackend):
+                # Closing the results cancels the tasks that have not begun.
+                values = stack.enter_context(closing(_threads(workers).map(function, tasks)))  # type: ignore[type-var]
+            else:
                 return_as = "generator" if backend.supports_return_generator else "list"
-                pool = joblib.Parallel(n_jobs, prefer=prefer, return_as=return_as)
+                pool = joblib.Parallel(workers, prefer=prefer, return_as=return_as)
                 values = pool(map(joblib.delayed(function), tasks))
         return list(track(values, len(tasks), description) if progressbar else values)
+
+
+def worker_count(n_jobs: int | None) -> int:
+    """How many tasks run at once: one inside a worker, which would otherwise wait for itself."""
+    if n_jobs == 1 or threading.current_thread().name.startswith(THREAD_NAME):
+        return 1
+    if n_jobs is None and "joblib" not in sys.modules:
+        return 1
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(
+            f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}."
+        )
+    import joblib
+
+    return int(joblib.effective_n_jobs(n_jobs))
+
+
+@lru_cache(maxsize=1)
+def _threads(workers: int) -> ThreadPoolExecutor:
+    """Kept between calls: joblib starts and polls a pool each time, which takes 10 ms."""
+    return ThreadPoolExecutor(workers, thread_name_prefix=THREAD_NAME)
+
+
+@lru_cache(maxsize=1)
+def _native_pools(modules_loaded: int) -> "ThreadpoolController":
+    """Finding the BLAS libraries takes milliseconds, and only an import can add one."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_threads.cache_clear)
 
 
 def tracked[Step](steps: Sequence[Step], description: str, progressbar: bool) -> Iterable[Step]:

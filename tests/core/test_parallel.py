@@ -1,0 +1,71 @@
+import multiprocessing
+import os
+import threading
+import warnings
+
+import joblib
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from bayeshd.core.parallel import parallel_map
+
+
+def test_two_jobs_run_at_once():
+    barrier = threading.Barrier(2, timeout=30)
+    assert sorted(parallel_map(lambda _: barrier.wait(), "ab", n_jobs=2)) == [0, 1]
+
+
+def test_a_map_inside_a_worker_does_not_wait_for_itself():
+    def row(i):
+        return parallel_map(lambda j: i * j, range(3), n_jobs=2)
+
+    assert parallel_map(row, range(4), n_jobs=2) == [[0, i, 2 * i] for i in range(4)]
+
+
+def test_a_failure_cancels_the_tasks_that_have_not_begun():
+    begun, release = [], threading.Event()
+
+    def task(i):
+        begun.append(i)
+        if i == 0:
+            raise KeyError(i)
+        release.wait(30)
+
+    with pytest.raises(KeyError):
+        parallel_map(task, range(100), n_jobs=2)
+    release.set()
+    parallel_map(abs, range(2), n_jobs=2)
+    assert len(begun) <= 3
+
+
+def test_workers_have_one_blas_thread_and_the_caller_keeps_its_own():
+    def threads(_=None):
+        return {pool["num_threads"] for pool in threadpool_info()}
+
+    with threadpool_limits(2):
+        before = threads()
+        assert parallel_map(threads, "ab", n_jobs=2) == [{1}, {1}]
+        assert threads() == before != {1}
+
+
+def test_shared_memory_overrides_a_backend_of_processes():
+    with joblib.parallel_config(backend="loky", n_jobs=2):
+        found = parallel_map(lambda _: os.getpid(), "ab", n_jobs=None, shared_memory=True)
+    assert found == [os.getpid()] * 2
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_process_gets_threads_of_its_own():
+    test_two_jobs_run_at_once()
+    child = multiprocessing.get_context("fork").Process(target=test_two_jobs_run_at_once)
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("n_jobs", [0, 1.5, "2"])
+def test_a_bad_worker_count_is_named(n_jobs):
+    with pytest.raises(ValueError, match="n_jobs"):
+        parallel_map(abs, range(2), n_jobs=n_jobs)
