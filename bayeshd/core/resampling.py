@@ -1,6 +1,7 @@
 """The batched resampling engine, and the choice between it and an analytic law."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
 
 import numpy as np
@@ -60,6 +61,30 @@ def resample(
         description="Resampling",
     )
     return np.concatenate(batches)
+
+
+@dataclass(frozen=True)
+class Options:
+    """The five arguments with which every test is told how to get its p-value."""
+
+    null: Null
+    n_resamples: int
+    rng: Seed
+    n_jobs: int | None
+    progressbar: bool
+
+    def resample(
+        self, statistic: Callable[[Any], NDArray[Any]], draw: Draw, batch_size: int = 1024
+    ) -> NDArray[np.float64]:
+        return resample(
+            statistic,
+            draw,
+            n_resamples=self.n_resamples,
+            rng=self.rng,
+            batch_size=batch_size,
+            n_jobs=self.n_jobs,
+            progressbar=self.progressbar,
+        )
 
 
 def upper_tail(observed: ArrayLike, null: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -10,14 +10,13 @@ from bayeshd.core.gram import Array, centred_blocks
 from bayeshd.core.options import check_choice, check_positive
 from bayeshd.core.permutations import Codes
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null, batch_size_for
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options, batch_size_for
 from bayeshd.data import Grouped, as_groups
 from bayeshd.means._columns import require_variation_within_groups, squared_pooled_t
 from bayeshd.means._designs import plain_study
 from bayeshd.means._named import (
     EQUAL_COVARIANCES,
     WEAK_DEPENDENCE,
-    Options,
     named_test,
     square_matrix,
 )

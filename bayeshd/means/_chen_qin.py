@@ -5,10 +5,10 @@ from typing import Any
 from bayeshd.core.gram import Array
 from bayeshd.core.permutations import Codes
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options
 from bayeshd.core.traces import GroupTraces
 from bayeshd.data import as_groups
-from bayeshd.means._named import Options, named_test, standard_normal, studentise, varying_gram
+from bayeshd.means._named import named_test, standard_normal, studentise, varying_gram
 from bayeshd.results import TestResult
 
 

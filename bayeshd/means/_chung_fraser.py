@@ -7,11 +7,11 @@ import numpy as np
 from bayeshd.core.gram import Array
 from bayeshd.core.permutations import Codes
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options
 from bayeshd.data import as_groups
 from bayeshd.means._columns import require_variation_within_groups, squared_pooled_t
 from bayeshd.means._designs import plain_study
-from bayeshd.means._named import ALIKE, Options, named_test
+from bayeshd.means._named import ALIKE, named_test
 from bayeshd.results import TestResult
 
 

@@ -8,13 +8,12 @@ from scipy.special import fdtrc
 from bayeshd.core.gram import Array
 from bayeshd.core.permutations import Codes
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options
 from bayeshd.core.traces import GroupTraces, gaussian_trace_of_square
 from bayeshd.data import as_groups
 from bayeshd.means._named import (
     EQUAL_COVARIANCES,
     GAUSSIAN,
-    Options,
     named_test,
     studentise,
     varying_gram,

@@ -10,11 +10,11 @@ from bayeshd.core.gram import Array
 from bayeshd.core.options import check_choice, check_count
 from bayeshd.core.permutations import Codes
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null, batch_size_for
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options, batch_size_for
 from bayeshd.data import as_groups
 from bayeshd.means._columns import require_variation_within_groups, squared_welch_t
 from bayeshd.means._designs import plain_study
-from bayeshd.means._named import ALIKE, Options, named_test, studentise
+from bayeshd.means._named import ALIKE, named_test, studentise
 from bayeshd.results import TestResult
 
 

@@ -1,5 +1,6 @@
 """Hotelling's test, on the data or on one random projection."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,9 @@ from bayeshd.core.gram import Array
 from bayeshd.core.permutations import Codes
 from bayeshd.core.projections import Projection
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options
 from bayeshd.data import as_groups
-from bayeshd.means._named import EQUAL_COVARIANCES, GAUSSIAN, Options, named_test
+from bayeshd.means._named import EQUAL_COVARIANCES, GAUSSIAN, named_test
 from bayeshd.means._projected import Projections, f_statistic, r_squared
 from bayeshd.results import TestResult
 
@@ -99,7 +100,7 @@ def f_test(method: str, views: Projections, options: Options) -> TestResult:
         method,
         views.grouped,
         statistic,
-        options._replace(rng=generator),
+        replace(options, rng=generator),
         law=lambda f: (fdtrc(k, df + 1 - k, f), f"F({k}, {df + 1 - k})"),
         assumptions=(EQUAL_COVARIANCES,),
         law_assumptions=(GAUSSIAN,),

@@ -1,7 +1,7 @@
 """What the tests named after their authors share: calibration and the result's wording."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -9,8 +9,7 @@ from scipy.special import ndtr
 
 from bayeshd.core.gram import Array, Gram
 from bayeshd.core.permutations import Codes, permutations
-from bayeshd.core.random import Seed
-from bayeshd.core.resampling import Null, batch_size_for, calibrate_statistic, resample
+from bayeshd.core.resampling import Options, batch_size_for, calibrate_statistic
 from bayeshd.data import Grouped
 from bayeshd.means._columns import LABELLINGS_PER_BATCH
 from bayeshd.means._designs import MEANS_DIFFER, SAME_MEAN
@@ -23,14 +22,6 @@ EQUAL_COVARIANCES = "equal covariances"
 GAUSSIAN = "Gaussian rows"
 ALIKE = "groups alike apart from their means"
 WEAK_DEPENDENCE = "many weakly correlated variables"
-
-
-class Options(NamedTuple):
-    null: Null
-    n_resamples: int
-    rng: Seed
-    n_jobs: int | None
-    progressbar: bool
 
 
 def standard_normal(z: float) -> tuple[float, str]:
@@ -66,15 +57,8 @@ def named_test(
     value = float(statistic(grouped.codes[None])[0]) if observed is None else observed
 
     def resampled() -> tuple[Array, str]:
-        draws = resample(
-            statistic,
-            permutations(grouped.codes),
-            n_resamples=options.n_resamples,
-            rng=options.rng,
-            batch_size=batch_size_for(grouped.n, most=batch_size),
-            n_jobs=options.n_jobs,
-            progressbar=options.progressbar,
-        )
+        size = batch_size_for(grouped.n, most=batch_size)
+        draws = options.resample(statistic, permutations(grouped.codes), size)
         return draws, "permutations"
 
     analytic = None if law is None else lambda: law(value)

@@ -9,13 +9,12 @@ from bayeshd.core.gram import Array, Gram
 from bayeshd.core.options import check_count
 from bayeshd.core.permutations import Codes
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options
 from bayeshd.core.traces import GroupTraces, gaussian_trace_of_square
 from bayeshd.data import Grouped, as_groups
 from bayeshd.means._chen_qin import excess_and_variance
 from bayeshd.means._named import (
     EQUAL_COVARIANCES,
-    Options,
     named_test,
     standard_normal,
     studentise,

@@ -6,11 +6,11 @@ import numpy as np
 
 from bayeshd.core.permutations import Codes
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null, batch_size_for
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options, batch_size_for
 from bayeshd.data import as_groups
 from bayeshd.means._columns import require_variation_within_groups
 from bayeshd.means._designs import plain_study
-from bayeshd.means._named import Options, named_test, standard_normal, studentise
+from bayeshd.means._named import named_test, standard_normal, studentise
 from bayeshd.results import TestResult
 
 

@@ -8,10 +8,10 @@ from bayeshd.core.gram import Array
 from bayeshd.core.options import check_count
 from bayeshd.core.permutations import Codes
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null, batch_size_for
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options, batch_size_for
 from bayeshd.data import as_groups
 from bayeshd.means._columns import LEAST_VARIANCE
-from bayeshd.means._named import EQUAL_COVARIANCES, Options, named_test, varying_gram
+from bayeshd.means._named import EQUAL_COVARIANCES, named_test, varying_gram
 from bayeshd.results import TestResult
 
 

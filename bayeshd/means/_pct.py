@@ -8,11 +8,11 @@ from scipy.special import chdtrc
 from bayeshd.core.gram import Array
 from bayeshd.core.permutations import Codes
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options
 from bayeshd.data import as_groups
 from bayeshd.means._columns import require_variation_within_groups, squared_pooled_t
 from bayeshd.means._designs import plain_study
-from bayeshd.means._named import EQUAL_COVARIANCES, GAUSSIAN, Options, named_test
+from bayeshd.means._named import EQUAL_COVARIANCES, GAUSSIAN, named_test
 from bayeshd.means._standardised import Standardised
 from bayeshd.results import TestResult
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from bayeshd.core.gram import Array
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options
 from bayeshd.data import as_groups
-from bayeshd.means._named import EQUAL_COVARIANCES, Options, named_test, standard_normal, studentise
+from bayeshd.means._named import EQUAL_COVARIANCES, named_test, standard_normal, studentise
 from bayeshd.means._standardised import Standardised
 from bayeshd.results import TestResult
 

@@ -9,13 +9,13 @@ from bayeshd.core.gram import Array
 from bayeshd.core.options import check_choice, check_positive, check_probability
 from bayeshd.core.projections import Projection
 from bayeshd.core.random import Seed, as_seed
-from bayeshd.core.resampling import N_RESAMPLES, Null, calibrate_statistic
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options, calibrate_statistic
 from bayeshd.data import Grouped, as_groups
 from bayeshd.display.page import Section
 from bayeshd.means._alternatives import SCALE_FACTORS
 from bayeshd.means._designs import MEANS_DIFFER, SAME_MEAN
 from bayeshd.means._hotelling import f_test
-from bayeshd.means._named import EQUAL_COVARIANCES, Options
+from bayeshd.means._named import EQUAL_COVARIANCES
 from bayeshd.means._projected import (
     N_PROJECTIONS,
     Projections,
