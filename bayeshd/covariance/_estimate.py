@@ -29,7 +29,7 @@ class CovarianceEstimate(PenalisedFit):
 
     Attributes
     ----------
-    covariance, precision, correlations, partial_correlations : ndarray
+    covariance, precision, correlation, partial_correlation : ndarray
         p x p, in the order of `variables`.
     target : {"covariance", "precision"}
         The matrix that was estimated, whose nonzero entries are the edges. An edge of a precision
@@ -75,11 +75,11 @@ class CovarianceEstimate(PenalisedFit):
         return _in_units(self._standard("precision"), 1 / self._scales)
 
     @cached_property
-    def correlations(self) -> Array:
+    def correlation(self) -> Array:
         return _frozen(linalg.unit_diagonal(self.covariance))
 
     @cached_property
-    def partial_correlations(self) -> Array:
+    def partial_correlation(self) -> Array:
         """The correlation of each two variables given all others, with ones on the diagonal."""
         if (self.precision.diagonal() <= 0).any():
             raise ValueError(
@@ -108,7 +108,7 @@ class CovarianceEstimate(PenalisedFit):
 
     @property
     def _strengths(self) -> Array:
-        return self.partial_correlations if self.target == "precision" else self.correlations
+        return self.partial_correlation if self.target == "precision" else self.correlation
 
     @cached_property
     def edges(self) -> pd.DataFrame:

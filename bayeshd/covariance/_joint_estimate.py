@@ -23,7 +23,7 @@ class JointEstimate(PenalisedFit):
 
     Attributes
     ----------
-    covariance, precision, partial_correlations : ndarray
+    covariance, precision, partial_correlation : ndarray
         groups x p x p, in the order of `groups` and `variables`.
     edges : pandas.DataFrame
         One row per pair that any group links, with each group's partial correlation and their
@@ -57,8 +57,8 @@ class JointEstimate(PenalisedFit):
         return np.stack(self._each("precision"))
 
     @property
-    def partial_correlations(self) -> Array:
-        return np.stack(self._each("partial_correlations"))
+    def partial_correlation(self) -> Array:
+        return np.stack(self._each("partial_correlation"))
 
     @property
     def log_likelihood(self) -> float:
@@ -72,7 +72,7 @@ class JointEstimate(PenalisedFit):
 
     @cached_property
     def edges(self) -> pd.DataFrame:
-        partials = self.partial_correlations
+        partials = self.partial_correlation
         rows, columns = np.nonzero(np.triu(partials.any(axis=0), 1))
         values, names = partials[:, rows, columns], np.array(self.variables, dtype=object)
         by_group = zip(self.groups, values, strict=True)

@@ -80,7 +80,7 @@ def test_an_indefinite_band_has_no_precision_unless_repaired():
         _ = fit.precision
     repaired = covariance.banded(x, penalty=1, definite=True)
     assert repaired.n_edges == 19
-    assert np.linalg.eigvalsh(repaired.correlations)[0] == pytest.approx(0.05)
+    assert np.linalg.eigvalsh(repaired.correlation)[0] == pytest.approx(0.05)
     np.testing.assert_allclose(np.diag(repaired.covariance), x.var(axis=0))
 
 
@@ -118,7 +118,7 @@ def test_the_result(name):
     np.testing.assert_allclose(fit.covariance @ fit.precision, np.eye(5), atol=1e-10)
     given_rest = np.linalg.inv(fit.precision[:2, :2])
     partial_correlation = given_rest[0, 1] / np.sqrt(given_rest[0, 0] * given_rest[1, 1])
-    assert fit.partial_correlations[0, 1] == pytest.approx(partial_correlation)
+    assert fit.partial_correlation[0, 1] == pytest.approx(partial_correlation)
     density = stats.multivariate_normal(frame.mean(), fit.covariance)
     assert fit.log_likelihood == pytest.approx(density.logpdf(frame).sum())
     assert list(fit.graph) == list("abcde")

@@ -87,7 +87,7 @@ def test_refitting_keeps_the_edges_and_undoes_their_shrinkage():
     edges = plain.precision != 0
     assert plain.n_edges == 6
     assert (edges == (refitted.precision != 0)).all()
-    np.testing.assert_allclose(refitted.correlations[edges], np.corrcoef(x.T)[edges], atol=0.011)
+    np.testing.assert_allclose(refitted.correlation[edges], np.corrcoef(x.T)[edges], atol=0.011)
 
 
 def test_extreme_penalties():

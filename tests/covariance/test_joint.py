@@ -104,7 +104,7 @@ def test_the_result():
     np.testing.assert_allclose(fit.precision, plain.precision)
     row = fit.edges.iloc[0]
     i, j = names.index(row["source"]), names.index(row["target"])
-    assert row["partial_correlation[two]"] == fit["two"].partial_correlations[i, j]
+    assert row["partial_correlation[two]"] == fit["two"].partial_correlation[i, j]
     assert fit.graph.number_of_edges() == len(fit.to_frame())
     assert fit.log_likelihood == fit["one"].log_likelihood + fit["two"].log_likelihood
     assert "n = 70 (one: 40, two: 30)" in fit.report()
