@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from bayeshd.core.parallel import tracked
+from bayeshd.core.parallel import parallel_map, tracked
 from bayeshd.core.random import spawn
 from bayeshd.counts._topics.corpus import Array, Priors
 from bayeshd.counts._topics.estimation import Settings, estimate_topics
 from bayeshd.counts._topics.gibbs import Chain, Tokens, dirichlet_draws
 from bayeshd.counts._topics.prediction import dirichlet_mean
-from bayeshd.counts._topics.threads import thread_map
 from bayeshd.models._plan import Draws, Request
 
 MOST_BYTES = 2**30
@@ -70,9 +69,10 @@ class Sampler:
 
         chains = [run_chain(*pair) for pair in enumerate(spawn(request.rng, request.chains))]
         turns = range((warm_up + kept * spacing) // sweeps_per_turn + 1)
-        with thread_map(request.n_jobs) as run:
-            for _ in tracked(turns, "Sampling", request.progressbar):
-                run(lambda chain: next(chain, None), chains)
+        for _ in tracked(turns, "Sampling", request.progressbar):
+            parallel_map(
+                lambda chain: next(chain, None), chains, n_jobs=request.n_jobs, shared_memory=True
+            )
         lp = stored.pop("lp")
         return Draws(stored, {"lp": lp}, self.notes + self._sampling_notes(kept, request.draws))
 

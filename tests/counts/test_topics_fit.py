@@ -63,6 +63,16 @@ def test_topics_and_priors_are_recovered(corpus, fit):
     assert (np.diff(fit.proportions.mean(axis=0)) <= 0).all()
 
 
+@pytest.mark.parametrize(
+    ("alpha", "eta", "length"), [(0.5, 0.1, 100), (0.02, 0.5, 100), (0.1, 0.05, 10**5)]
+)
+def test_learned_priors_are_close_to_the_truth(alpha, eta, length):
+    rng = np.random.default_rng(0)
+    topics, proportions = rng.dirichlet(np.full(300, eta), 8), rng.dirichlet(np.full(8, alpha), 400)
+    fit = fit_lda(rng.multinomial(length, proportions @ topics), 8, rng=0)
+    assert_allclose([fit.alpha.mean(), fit.eta], [alpha, eta], rtol=0.15)
+
+
 def test_an_unequal_alpha_is_learned_or_kept_with_its_topic():
     alpha = np.array([0.1, 1.0, 0.3])
     counts, truth = synthetic(600, 3, n_words=200, length=80, alpha=alpha, eta=0.05)
@@ -95,7 +105,7 @@ def test_splitting_finds_the_topic_that_holds_two_and_merging_its_copy(corpus, f
 
 
 def test_a_seed_gives_one_fit_for_any_threads_and_storage(monkeypatch):
-    monkeypatch.setattr("bayeshd.counts._topics.fit.LEAST_WORK_FOR_THREADS", 0)
+    monkeypatch.setattr("bayeshd.counts._topics.cvb0.LEAST_WORK_FOR_THREADS", 0)
     counts = synthetic(700, 4, n_words=500, length=80, eta=0.2)[0]
     assert counts.nnz > cvb0.LEAST_CELLS_TO_DIVIDE
     first = fit_lda(counts, 4)

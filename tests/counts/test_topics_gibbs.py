@@ -8,11 +8,14 @@ from bayeshd.counts._topics.gibbs import Chain, Tokens, log_gamma_draws
 from tests.counts.corpora import TINY, enumerate_states, log_dirichlet_multinomial
 
 
-def start(counts, alpha, *, topics=None, **options):
+def start(counts, alpha, *, topics=None, groups=None, eta=None):
     n_topics, rng = np.shape(alpha)[-1], np.random.default_rng(0)
     topics = np.ones((n_topics, counts.shape[1])) if topics is None else topics
     tokens = Tokens(sparse.csr_array(counts))
-    return Chain(tokens, np.ones((len(counts), n_topics)), topics, alpha, rng, **options)
+    chain = Chain(tokens, np.ones((len(counts), n_topics)), topics, alpha, rng, eta=eta)
+    if groups is not None:
+        chain.groups = groups
+    return chain
 
 
 def visits(chain, read, draws):
@@ -63,6 +66,29 @@ def test_alpha_has_the_posterior_found_by_quadrature():
         logs = np.array([log_dirichlet_multinomial(rows, alpha) for alpha in grid])
         logs += np.sum(shape * np.log(grid) - rate * grid, axis=1)
         assert_allclose(drawn[:, group].mean(axis=0), np.exp(logs - logsumexp(logs)) @ grid, 0.04)
+
+
+def test_eta_has_the_posterior_found_by_quadrature_with_unused_words_left_out():
+    alpha, grid, tokens = (
+        np.array([0.3, 0.8]),
+        np.logspace(-4, 2, 60),
+        Tokens(sparse.csr_array(TINY)),
+    )
+    rng = np.random.default_rng(0)
+    chain = Chain(tokens, np.ones((3, 2)), np.ones((2, 3)), alpha, rng, eta=1.0, n_words=5)
+    drawn = visits(chain, lambda c: c.draw_eta(2.0, 3.0) or c.eta, 5000)
+    by_document, by_topic = enumerate_states(np.pad(TINY, [(0, 0), (0, 2)]), 2)
+    of_documents = log_dirichlet_multinomial(by_document, alpha)
+    logs = [logsumexp(of_documents + log_dirichlet_multinomial(by_topic, eta)) for eta in grid]
+    weights = softmax(logs + 2.0 * np.log(grid) - 3.0 * grid)
+    assert drawn.mean() == pytest.approx(weights @ grid, rel=0.04)
+
+
+def test_a_tiny_prior_survives_the_removal_of_a_token():
+    """A lone token's topic follows alpha, however small that is beside the token's own count."""
+    chain = start(np.ones((4000, 1), int), np.array([1e-10, 3e-10]))
+    chain.sweep(5)
+    assert chain.document_topic[:, 1].mean() == pytest.approx(0.75, abs=0.03)
 
 
 def test_a_chain_starts_from_the_given_fit():

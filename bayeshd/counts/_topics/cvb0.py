@@ -3,26 +3,26 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from bayeshd.core.parallel import tracked
+from bayeshd.core.parallel import parallel_map, tracked
 from bayeshd.counts._topics import cvb0_kernels as kernels
 from bayeshd.counts._topics.corpus import Priors
 from bayeshd.counts._topics.cvb0_kernels import Cells
-from bayeshd.counts._topics.lanes import Floats, padded, padded_width, padded_zeros
-from bayeshd.counts._topics.priors import Tally, learn_priors, relative_change
-from bayeshd.counts._topics.threads import Map, serial_map
+from bayeshd.counts._topics.padding import Floats, padded, padded_width, padded_zeros
 
 RELAXATION = 1.6
 SWEEPS_PER_CHECK = 3
 SWEEPS_PER_RECOUNT = 30
-INTERLEAVED_STREAMS = 4
 LEAST_CELLS_TO_DIVIDE = 30_000
 PARTS = 4
+# Cells times topics. Below this, handing out the blocks takes longer than a second core saves.
+LEAST_WORK_FOR_THREADS = 10_000_000
 CLEAR_STRUCTURE = 0.5
 RESOLUTION = 1e-6
 
@@ -65,11 +65,12 @@ class Solver:
         matrix: sparse.csr_array,
         n_words: int,
         most_topics: int,
-        run: Map = serial_map,
+        n_jobs: int | None = 1,
         progressbar: bool = False,
     ) -> None:
-        self.shape, self.n_words, self._run = matrix.shape, n_words, run
-        self._progressbar = progressbar
+        self.shape, self.n_words, self._progressbar = matrix.shape, n_words, progressbar
+        workers = n_jobs if matrix.nnz * most_topics > LEAST_WORK_FOR_THREADS else 1
+        self._run = partial(parallel_map, n_jobs=workers, shared_memory=True)
         self._parts = PARTS if matrix.nnz >= LEAST_CELLS_TO_DIVIDE else 1
         self._blocks = _lay_out(matrix, self._parts)
         self._buffers = [padded_zeros(len(block.words), most_topics) for block in self._blocks]
@@ -91,7 +92,6 @@ class Solver:
         max_sweeps: int,
         patience: int = 2,
         nearly_solved: bool = False,
-        learning_rate: float = 0.0,
         background: Floats | None = None,
     ) -> Estimate:
         """Sweep until the score changes by less than `tol` a sweep, at `patience` checks running.
@@ -101,14 +101,12 @@ class Solver:
         """
         priors, n_topics = start.priors, len(start.priors.alpha)
         interval = 2 if nearly_solved else SWEEPS_PER_CHECK
-        self._assign(start)
+        self._assign(start, background)
         relaxation, score, gain, sweeps, calm_checks = RELAXATION, -math.inf, math.inf, 0, 0
         for _ in tracked(range(0, max_sweeps, interval), "Sweeping", self._progressbar):
-            if sweeps % SWEEPS_PER_RECOUNT == 0:
-                self._recount(n_topics, background)
-            last_priors, last_score, last_gain = priors, score, gain
-            if sweeps and learning_rate and (priors.learn_alpha or priors.learn_eta):
-                priors = self._learn(priors, learning_rate, background)
+            if sweeps and sweeps % SWEEPS_PER_RECOUNT == 0:
+                self._recount(kernels.tally, n_topics, background)
+            last_score, last_gain = score, gain
             steps = min(interval, max_sweeps - sweeps)
             factor = min(relaxation, 1 + sweeps / 20) if nearly_solved else relaxation
             for _ in range(steps):
@@ -116,11 +114,10 @@ class Solver:
             sweeps, score = sweeps + steps, self._score(priors)
             gain = (score - last_score) / steps
             least = max(tol * self.structure(score, priors, background), min(tol, RESOLUTION))
-            steady = relative_change(priors, last_priors) < 2 * math.sqrt(tol)
             # A small gain that is growing is the way out of a saddle.
-            calm = abs(gain) < least and gain < max(abs(last_gain), least / 3) and steady
+            calm = abs(gain) < least and gain < max(abs(last_gain), least / 3)
             calm_checks = calm_checks + 1 if calm else 0
-            if gain < -least and steady:
+            if gain < -least:
                 relaxation = (1 + relaxation) / 2
             if calm_checks == patience:
                 break
@@ -140,7 +137,7 @@ class Solver:
         baseline = self._frequencies @ np.log(alike) / self._frequencies.sum()
         return float(np.clip((score - baseline) / CLEAR_STRUCTURE, 0.01, 1))
 
-    def _assign(self, start: Estimate) -> None:
+    def _assign(self, start: Estimate, background: Floats | None) -> None:
         width = padded_width(len(start.priors.alpha))
         self._blocks = [
             block._replace(gamma=buffer.ravel()[: len(buffer) * width].reshape(-1, width))
@@ -148,25 +145,16 @@ class Solver:
         ]
         by_document = padded(start.document_topic + start.priors.alpha.astype(np.float32))
         by_word = padded(start.word_probabilities(self.n_words))
-        self.each_block(lambda cells: kernels.assign(cells, by_document, by_word))
+        self._recount(
+            lambda cells, *tables: kernels.assign(cells, by_document, by_word, *tables),
+            len(start.priors.alpha),
+            background,
+        )
 
-    def _tally(self, n_topics: int, *, squared: bool) -> tuple[Floats, Floats]:
-        by_document, by_word = (padded_zeros(rows, n_topics) for rows in self.shape)
-        self.each_block(lambda cells: kernels.tally(cells, by_document, by_word, squared))
-        return by_document, by_word
-
-    def _learn(self, priors: Priors, rate: float, background: Floats | None) -> Priors:
-        n_topics = len(priors.alpha)
-        of_documents, of_words = (t[:, :n_topics] for t in self._tally(n_topics, squared=True))
-        if background is not None:
-            of_words = of_words + background * (of_words.sum() / np.float32(self._lengths.sum()))
-        documents = Tally(self._by_document[:, :n_topics], of_documents)
-        words = Tally(self._by_word[:, :n_topics], of_words)
-        return learn_priors(priors, documents, words, self._lengths, self.n_words, rate)
-
-    def _recount(self, n_topics: int, background: Floats | None) -> None:
+    def _recount(self, add: Callable[..., None], n_topics: int, background: Floats | None) -> None:
         """Rebuild the tables from the cells, before float32 rounding builds up."""
-        self._by_document, self._by_word = self._tally(n_topics, squared=False)
+        self._by_document, self._by_word = (padded_zeros(rows, n_topics) for rows in self.shape)
+        self.each_block(lambda cells: add(cells, self._by_document, self._by_word))
         self._other_tokens = np.zeros(self._by_word.shape[1])
         if background is not None:
             self._by_word[:, :n_topics] += background
@@ -197,26 +185,17 @@ class Solver:
 
 def _lay_out(matrix: sparse.csr_array, parts: int) -> list[Cells]:
     """The blocks of the first round, then those of the second, and so on."""
-    per_document = np.diff(matrix.indptr)
-    documents = np.repeat(np.arange(matrix.shape[0], dtype=np.int32), per_document)
-    words, counts = matrix.indices.astype(np.int32), matrix.data.astype(np.float32)
-    document_part = _equal_parts(per_document, parts)[documents]
-    word_part = _equal_parts(np.bincount(words), parts)[words]
-    block_of_cell = (word_part - document_part) % parts * parts + document_part
-    blocks = []
-    for block in range(parts**2):
-        chosen = _interleave(np.flatnonzero(block_of_cell == block))
-        outputs = padded_zeros(0, 1), np.zeros(len(chosen), dtype=np.float32)
-        blocks.append(Cells(documents[chosen], words[chosen], counts[chosen], *outputs))
-    return blocks
+    starts, words = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
+    cuts = _equal_parts(np.diff(starts), parts), _equal_parts(np.bincount(matrix.indices), parts)
+    *columns, edges = kernels.deal(starts, words, matrix.data.astype(np.float32), *cuts, parts)
+    return [
+        Cells(documents, words, counts, padded_zeros(0, 1), np.zeros_like(counts))
+        for documents, words, counts in zip(
+            *(np.split(column, edges[1:-1]) for column in columns), strict=True
+        )
+    ]
 
 
 def _equal_parts(loads: NDArray[np.integer], parts: int) -> NDArray[np.int8]:
     middles = np.cumsum(loads) - loads / 2
     return np.minimum(middles * parts / loads.sum(), parts - 1).astype(np.int8)
-
-
-def _interleave(cells: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Put cells of different documents side by side, so that a processor can overlap them."""
-    whole = len(cells) - len(cells) % INTERLEAVED_STREAMS
-    return np.concatenate([cells[:whole].reshape(INTERLEAVED_STREAMS, -1).T.ravel(), cells[whole:]])

@@ -9,72 +9,62 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeshd.counts._topics.lanes import (
-    WIDTH,
-    Floats,
-    kernel,
-    load,
-    positive_part,
-    prefetch,
-    spread,
-    store,
-    total,
-)
+from bayeshd.counts._topics.padding import GAP, ONE, ZERO, Floats, kernel
+
+type Indices = NDArray[np.uint32]
 
 CELLS_PER_REFRESH = 32
-LOOK_AHEAD = 6
+STREAMS = 4
 
 
 class Cells(NamedTuple):
     """Non-zero cells, in the order of their updates."""
 
-    documents: NDArray[np.int32]
-    words: NDArray[np.int32]
+    documents: Indices
+    words: Indices
     counts: Floats
     gamma: Floats
     normalisers: Floats
 
 
 @kernel
-def assign(cells: Cells, by_document: Floats, by_word: Floats) -> None:
-    """Make each cell's probabilities proportional to its document's row times its word's."""
-    documents, words, _, gamma, _ = cells
-    for i in range(len(words)):
-        d, w, mass = documents[i], words[i], spread(0)
-        for k in range(0, gamma.shape[1], WIDTH):
-            mass = mass + load(by_document, d, k) * load(by_word, w, k)
-        scale = spread(1 / total(mass))
-        for k in range(0, gamma.shape[1], WIDTH):
-            store(gamma, i, k, load(by_document, d, k) * load(by_word, w, k) * scale)
-
-
-@kernel
-def tally(cells: Cells, document_topic: Floats, word_topic: Floats, squared: bool) -> None:
-    """Add count * gamma, or count * gamma², to both tables."""
-    documents, words, counts, gamma, _ = cells
-    for i in range(len(words)):
-        d, w, count = documents[i], words[i], spread(counts[i])
-        for k in range(0, gamma.shape[1], WIDTH):
-            own = load(gamma, i, k)
-            tokens = count * own * own if squared else count * own
-            store(document_topic, d, k, load(document_topic, d, k) + tokens)
-            store(word_topic, w, k, load(word_topic, w, k) + tokens)
-
-
-@kernel
-def project(
-    cells: Cells,
-    sources: NDArray[np.int32],
-    source: Floats,
-    targets: NDArray[np.int32],
-    out: Floats,
+def assign(
+    cells: Cells, by_document: Floats, by_word: Floats, document_topic: Floats, word_topic: Floats
 ) -> None:
+    """Set gamma in proportion to its document's row times its word's, and add it to the tables."""
+    documents, words, counts, gamma, _ = cells
+    width = np.uint64(gamma.shape[1])
+    for i in range(np.uint64(len(words))):
+        d, w, count, mass = documents[i], words[i], counts[i], ZERO
+        for k in range(width):
+            mass += by_document[d, k] * by_word[w, k]
+        scale = ONE / mass
+        for k in range(width):
+            gamma[i, k] = own = by_document[d, k] * by_word[w, k] * scale
+            document_topic[d, k] += count * own
+            word_topic[w, k] += count * own
+
+
+@kernel
+def tally(cells: Cells, document_topic: Floats, word_topic: Floats) -> None:
+    """Add count * gamma to both tables."""
+    documents, words, counts, gamma, _ = cells
+    for i in range(np.uint64(len(words))):
+        d, w, count = documents[i], words[i], counts[i]
+        for k in range(np.uint64(gamma.shape[1])):
+            tokens = count * gamma[i, k]
+            document_topic[d, k] += tokens
+            word_topic[w, k] += tokens
+
+
+@kernel
+def project(cells: Cells, sources: Indices, source: Floats, targets: Indices, out: Floats) -> None:
     """Multiply each topic's table of expected counts by that topic's column of `source`."""
     _, _, counts, gamma, _ = cells
-    for i in range(len(counts)):
-        s, t, count = sources[i], targets[i], spread(counts[i])
-        for k in range(0, gamma.shape[1], WIDTH):
-            store(out, t, k, load(out, t, k) + count * load(gamma, i, k) * load(source, s, k))
+    for i in range(np.uint64(len(counts))):
+        s, t, count = sources[i], targets[i], counts[i]
+        for k in range(np.uint64(gamma.shape[1])):
+            out[t, k] += count * gamma[i, k] * source[s, k]
 
 
 @kernel
@@ -93,32 +83,58 @@ def update(
     `normalisers`. A `relaxation` above 1 overshoots, so a probability may be briefly negative.
     """
     documents, words, counts, gamma, normalisers = cells
-    width, smoothing, step = gamma.shape[1], spread(eta), spread(relaxation)
-    scratch = np.zeros((3, width), dtype=np.float32)
-    weights, inverse, moved = 0, 1, 2
-    for i in range(len(words)):
-        if i % CELLS_PER_REFRESH == 0:
-            for k in range(0, width, WIDTH):
-                size = positive_part(load(sizes, 0, k) + load(scratch, moved, k) - smoothing)
-                store(scratch, inverse, k, spread(1) / (size + smoothing))
-        coming = min(i + LOOK_AHEAD, len(words) - 1)
-        d, w, coming_word, mass = documents[i], words[i], words[coming], spread(0)
-        for k in range(0, width, WIDTH):
-            own = load(gamma, i, k)
-            prefetch(word_topic, coming_word, k)
-            prefetch(gamma, coming, k)
-            of_word = positive_part(load(word_topic, w, k) - own) + smoothing
-            of_document = positive_part(load(document_topic, d, k) - own) + load(alpha, 0, k)
-            weight = of_document * (of_word * load(scratch, inverse, k))
-            store(scratch, weights, k, weight)
-            mass = mass + weight
-        normalisers[i] = normaliser = total(mass)
-        scale, count = spread(np.float32(1) / normaliser), spread(counts[i])
-        for k in range(0, width, WIDTH):
-            own = load(gamma, i, k)
-            change = step * (load(scratch, weights, k) * scale - own)
-            store(gamma, i, k, own + change)
-            store(document_topic, d, k, load(document_topic, d, k) + count * change)
-            store(word_topic, w, k, load(word_topic, w, k) + count * change)
-            store(scratch, moved, k, load(scratch, moved, k) + count * change)
-    return scratch[moved]
+    width, smoothing, step = np.uint64(gamma.shape[1]), np.float32(eta), np.float32(relaxation)
+    weights, inverse, moved = np.zeros((3, gamma.shape[1] + GAP), dtype=np.float32)
+    for i in range(np.uint64(len(words))):
+        if i % np.uint64(CELLS_PER_REFRESH) == 0:
+            for k in range(width):
+                inverse[k] = ONE / max(sizes[0, k] + moved[k], smoothing)
+        d, w, count, mass = documents[i], words[i], counts[i], ZERO
+        for k in range(width):
+            of_word = max(word_topic[w, k] - gamma[i, k], ZERO) + smoothing
+            of_document = max(document_topic[d, k] - gamma[i, k], ZERO) + alpha[0, k]
+            weights[k] = weight = of_document * of_word * inverse[k]
+            mass += weight
+        normalisers[i], scale = mass, ONE / mass
+        for k in range(width):
+            change = step * (weights[k] * scale - gamma[i, k])
+            gamma[i, k] += change
+            document_topic[d, k] += count * change
+            word_topic[w, k] += count * change
+            moved[k] += count * change
+    return moved[:width]
+
+
+@kernel
+def deal(
+    starts: NDArray[np.int64],
+    words: Indices,
+    counts: Floats,
+    document_parts: NDArray[np.int8],
+    word_parts: NDArray[np.int8],
+    parts: int,
+) -> tuple[Indices, Indices, Floats, NDArray[np.int64]]:
+    """The documents, words and counts of a CSR table sorted by block, and where blocks start.
+
+    Within a block, cells of different documents alternate, so that a processor can overlap them.
+    """
+    blocks, sizes = np.empty(len(words), dtype=np.uint8), np.zeros(parts**2 + 1, dtype=np.int64)
+    for d, part in enumerate(document_parts):
+        for i in range(starts[d], starts[d + 1]):
+            shift = word_parts[words[i]] - part
+            blocks[i] = (shift + parts * (shift < 0)) * parts + part
+            sizes[blocks[i] + 1] += 1
+    edges = np.cumsum(sizes)
+    places = edges.copy()
+    new_documents, new_words = np.empty_like(words), np.empty_like(words)
+    new_counts = np.empty_like(counts)
+    for d in range(len(document_parts)):
+        for i in range(starts[d], starts[d + 1]):
+            block = blocks[i]
+            place = places[block]
+            new_documents[place], new_words[place], new_counts[place] = d, words[i], counts[i]
+            place += STREAMS
+            if place >= edges[block + 1]:
+                place = edges[block] + (place - edges[block]) % STREAMS + 1
+            places[block] = place
+    return new_documents, new_words, new_counts, edges

@@ -10,17 +10,16 @@ from scipy import sparse
 from bayeshd.core.parallel import tracked
 from bayeshd.counts._topics.corpus import Priors
 from bayeshd.counts._topics.cvb0 import Estimate, Solver
-from bayeshd.counts._topics.lanes import Floats, padded_width
+from bayeshd.counts._topics.padding import Floats, padded_width
 from bayeshd.counts._topics.prediction import dirichlet_mean
+from bayeshd.counts._topics.priors import learn_priors
 from bayeshd.counts._topics.search import search, spare_topics
-from bayeshd.counts._topics.threads import Map, serial_map
 
 MOST_CELL_BYTES = 2**30
 SEARCH_CELLS_PER_TOPIC = 8000
 LEAST_SEARCH_CELLS = 250_000
 SEARCH_DOCUMENTS_PER_TOPIC = 40
 SWEEPS_PER_BATCH = 8
-CELLS_FOR_FULL_RATE = 200_000
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Settings:
     max_iter: int = 1000
     tol: float | None = None
     batch_size: int | None = None
-    run: Map = serial_map
+    n_jobs: int | None = 1
     progressbar: bool = False
 
     def tolerance(self, matrix: sparse.csr_array, n_topics: int) -> float:
@@ -51,7 +50,7 @@ def estimate_topics(
     size = _search_size(matrix, n_topics, settings.batch_size)
     sample = matrix if size == len(order) else matrix[:size]
     solver = Solver(
-        sample, n_words, n_topics + spare_topics(n_topics), settings.run, settings.progressbar
+        sample, n_words, n_topics + spare_topics(n_topics), settings.n_jobs, settings.progressbar
     )
     tol = settings.tolerance(matrix, n_topics)
     starts = tracked(range(settings.n_starts), "Searching for topics", settings.progressbar)
@@ -59,11 +58,13 @@ def estimate_topics(
     # An unequal alpha goes to the topics in order of size.
     ranks = np.argsort(np.argsort(priors.alpha))
     found = replace(found.reordered(np.argsort(found.word_topic.sum(axis=0))[ranks]), priors=priors)
+    if learning := priors.learn_alpha or priors.learn_eta:
+        found = learn_priors(sample, found, n_words, rng, settings.progressbar)
     if sample is matrix:
-        found = solver.solve(found, tol=tol, max_sweeps=settings.max_iter, learning_rate=1)
+        found = solver.solve(found, tol=tol, max_sweeps=settings.max_iter)
     else:
-        if priors.learn_alpha or priors.learn_eta:
-            found = solver.solve(found, tol=tol, max_sweeps=30, learning_rate=1)
+        if learning:
+            found = solver.solve(found, tol=10 * tol, max_sweeps=30, patience=1)
         del solver
         start = replace(found, document_topic=_embed(found.document_topic, slice(size), len(order)))
         found = refine(matrix, start, n_words, rng, settings)
@@ -120,13 +121,12 @@ def refine(
     if n_batches > 1:
         batches = [np.sort(batch) for batch in np.array_split(rows, min(n_batches, len(rows)))]
         return _refine_online(matrix, batches, start, n_words, settings, background)
-    return Solver(matrix, n_words, n_topics, settings.run, settings.progressbar).solve(
+    return Solver(matrix, n_words, n_topics, settings.n_jobs, settings.progressbar).solve(
         start,
         tol=tol,
         max_sweeps=settings.max_iter,
         patience=1,
         nearly_solved=True,
-        learning_rate=1,
         background=background,
     )
 
@@ -158,13 +158,12 @@ def _refine_online(
             batch, own = matrix[rows], np.maximum(current.word_topic - fixed, 0)
             seen = document_topic[rows].any(axis=1).astype(np.float64) @ batch
             others = np.maximum(1 - seen / np.maximum(own.sum(axis=1), 0.5), 0).astype(np.float32)
-            current = Solver(batch, n_words, own.shape[1], settings.run).solve(
+            current = Solver(batch, n_words, own.shape[1], settings.n_jobs).solve(
                 replace(current, document_topic=document_topic[rows]),
                 tol=10 * tol,
                 max_sweeps=steps,
                 patience=1,
                 nearly_solved=True,
-                learning_rate=min(1, batch.nnz / min(matrix.nnz, CELLS_FOR_FULL_RATE)),
                 background=own * others[:, None] + fixed,
             )
             document_topic[rows] = current.document_topic

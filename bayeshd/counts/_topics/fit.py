@@ -10,10 +10,6 @@ from bayeshd.core.random import Seed, as_seed
 from bayeshd.counts._topics.corpus import Priors, as_corpus, check_n_topics
 from bayeshd.counts._topics.estimation import Settings, estimate_topics
 from bayeshd.counts._topics.result import LDAFit
-from bayeshd.counts._topics.threads import thread_map
-
-# Cells times topics. Below this, handing out the blocks takes longer than a second core saves.
-LEAST_WORK_FOR_THREADS = 10_000_000
 
 
 def fit_lda(
@@ -86,7 +82,6 @@ def fit_lda(
         check_positive("tol", tol)
     if batch_size is not None:
         check_count("batch_size", batch_size)
-    with thread_map(n_jobs if matrix.nnz * n_topics > LEAST_WORK_FOR_THREADS else 1) as run:
-        settings = Settings(n_starts, max_iter, tol, batch_size, run, progressbar)
-        estimate = estimate_topics(matrix, priors, np.random.default_rng(seed), settings)
+    settings = Settings(n_starts, max_iter, tol, batch_size, n_jobs, progressbar)
+    estimate = estimate_topics(matrix, priors, np.random.default_rng(seed), settings)
     return LDAFit._from_estimate(estimate, corpus, matrix, seed=seed)

@@ -1,4 +1,4 @@
-"""Collapsed Gibbs sampling of each token's topic (Griffiths and Steyvers 2004), and of alpha."""
+"""Collapsed Gibbs sampling of each token's topic (Griffiths and Steyvers 2004), alpha and eta."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,26 +6,13 @@ from scipy import sparse
 from scipy.special import gammaln, softmax
 
 from bayeshd.counts._topics.corpus import Array
-from bayeshd.counts._topics.lanes import (
-    WIDTH,
-    Floats,
-    count_up_to,
-    kernel,
-    load,
-    padded,
-    padded_zeros,
-    running_sum,
-    spread,
-    store,
-    total,
-    with_lane,
-)
+from bayeshd.counts._topics.padding import ONE, WIDTH, ZERO, Floats, kernel, padded, padded_zeros
 
 MOST_TOKENS = 100_000_000
 # Counts are held as float32, which is exact up to here.
 LARGEST_TOTAL = 2**24
 SMALLEST_PROBABILITY = 1e-300
-SMALLEST_ALPHA = 1e-12
+SMALLEST_CONCENTRATION = 1e-12
 
 
 def check_sampler_size(matrix: sparse.csr_array) -> None:
@@ -52,7 +39,8 @@ class Chain:
     """One chain, started by drawing each token's topic from `proportions` and `topics`.
 
     `alpha` has a row for each group, and `groups` is each document's row. With `eta` the topics
-    are integrated out; without it they stay as given.
+    are integrated out; without it they stay as given. `n_words` is the size of the vocabulary, if
+    the corpus leaves out unused words.
     """
 
     def __init__(
@@ -64,10 +52,11 @@ class Chain:
         rng: np.random.Generator,
         *,
         eta: float | None = None,
-        groups: NDArray[np.intp] | None = None,
+        n_words: int | None = None,
     ) -> None:
-        (n_documents, n_words), self.n_topics = tokens.shape, len(topics)
-        self._tokens, self.rng, self._eta = tokens, rng, None
+        n_documents, self.n_topics = tokens.shape[0], len(topics)
+        self._tokens, self._n_words, self.rng = tokens, n_words or tokens.shape[1], rng
+        self.eta = 0.0
         self._assignments = np.zeros(len(tokens.words), dtype=np.int16)
         self._by_document, self._by_word = padded_zeros(n_documents, len(topics)), padded(topics.T)
         self._by_document[:, 0] = tokens.lengths
@@ -76,11 +65,11 @@ class Chain:
         self.alpha, self.groups = proportions * 1e15, np.arange(n_documents)
         self.sweep()
         self.alpha = np.array(alpha, dtype=np.float64, ndmin=2)
-        self.groups = np.zeros(n_documents, dtype=np.intp) if groups is None else groups
+        self.groups = np.zeros(n_documents, dtype=np.intp)
         if eta is not None:
-            self._by_word[:], self._eta = 0, eta
+            self._by_word[:], self.eta = 0, eta
             np.add.at(self._by_word, (tokens.words, self._assignments), np.float32(1))
-            self._sizes = self._by_word.sum(axis=0, dtype=np.float64) + n_words * eta
+            self._sizes = self._by_word.sum(axis=0, dtype=np.float64) + self._n_words * eta
 
     @property
     def document_topic(self) -> Floats:
@@ -94,7 +83,7 @@ class Chain:
         """Redraw the topic of every token."""
         corpus = self._tokens.starts, self._tokens.words, self.groups
         state = self._assignments, self._by_document, self._by_word, self._sizes
-        _sweep(*corpus, *state, padded(self.alpha), self._eta or 0.0, times, self.rng)
+        _sweep(*corpus, *state, padded(self.alpha), self.eta, times, self.rng)
 
     def draw_alpha(self, shape: float, rate: float) -> None:
         """Redraw each group's alpha under independent Gamma priors.
@@ -102,14 +91,27 @@ class Chain:
         It is conjugate given a Beta variable for each document and the numbers of tables in
         Chinese restaurants (Teh, Jordan, Beal and Blei 2006).
         """
-        used = self._tokens.lengths > 0
-        groups = self.groups[used]
-        log_first = log_gamma_draws(self.alpha.sum(axis=1)[groups], self.rng)
-        log_second = np.log(self.rng.standard_gamma(self._tokens.lengths[used]))
-        exposure = np.bincount(groups, np.logaddexp(0, log_second - log_first), len(self.alpha))
+        by_document = _exposures(
+            self.alpha.sum(axis=1)[self.groups], self._tokens.lengths, self.rng
+        )
+        exposure = np.bincount(self.groups, by_document, len(self.alpha))
         tables = _draw_tables(self._by_document, self.groups, self.alpha, self.rng)
         drawn = self.rng.standard_gamma(shape + tables) / (rate + exposure[:, None])
-        self.alpha = np.maximum(drawn, SMALLEST_ALPHA)
+        self.alpha = np.maximum(drawn, SMALLEST_CONCENTRATION)
+
+    def draw_eta(self, shape: float, rate: float) -> None:
+        """Redraw eta in the same way, with topics for documents and words for topics."""
+        tokens = self._by_document.sum(axis=0, dtype=np.float64)
+        totals = np.full(len(tokens), self._n_words * self.eta)
+        exposure = self._n_words * _exposures(totals, tokens, self.rng).sum()
+        one_group, etas = (
+            np.zeros(len(self._by_word), np.intp),
+            np.full((1, self.n_topics), self.eta),
+        )
+        tables = _draw_tables(self._by_word, one_group, etas, self.rng).sum()
+        drawn = self.rng.standard_gamma(shape + tables) / (rate + exposure)
+        self.eta = max(drawn, SMALLEST_CONCENTRATION)
+        self._sizes = tokens + self._n_words * self.eta
 
     def concentrations(self) -> Array:
         """The Dirichlet parameters of each document's proportions, given its tokens' topics."""
@@ -117,15 +119,22 @@ class Chain:
 
     def log_probability(self) -> float:
         """log P(words, their topics | alpha, eta), with proportions and topics integrated out."""
-        eta, alpha = self._eta or 0.0, self.alpha[self.groups]
+        eta, alpha = self.eta, self.alpha[self.groups]
         of_documents = np.sum(gammaln(self.concentrations()) - gammaln(alpha)) - np.sum(
             gammaln(self._tokens.lengths + alpha.sum(axis=1)) - gammaln(alpha.sum(axis=1))
         )
         counts = self._by_word[self._by_word > 0].astype(np.float64)
         of_topics = np.sum(gammaln(counts + eta) - gammaln(eta)) - np.sum(
-            gammaln(self._sizes) - gammaln(len(self._by_word) * eta)
+            gammaln(self._sizes) - gammaln(self._n_words * eta)
         )
         return float(of_documents + of_topics)
+
+
+def _exposures(totals: Array, lengths: Array, rng: np.random.Generator) -> Array:
+    """Minus the logarithms of Beta(totals, lengths) draws, which are zero for a length of zero."""
+    log_first = log_gamma_draws(totals, rng)
+    with np.errstate(divide="ignore"):
+        return np.logaddexp(0, np.log(rng.standard_gamma(lengths)) - log_first)
 
 
 def log_gamma_draws(shapes: Array, rng: np.random.Generator) -> Array:
@@ -156,51 +165,53 @@ def _sweep(
 
     An eta of zero means that `by_word` holds fixed probabilities and not counts.
     """
-    width, own, smoothing = by_word.shape[1], np.float32(eta > 0), np.float32(eta)
-    factors = np.zeros((1, width), dtype=np.float32)
-    partial_sums = np.zeros((1, width), dtype=np.float32)
+    width, own, smoothing = np.uint64(by_word.shape[1]), np.float32(eta > 0), np.float32(eta)
+    factors = np.zeros(width, dtype=np.float32)
     for visit in range(times * len(groups)):
-        d = visit % len(groups)
-        prior, in_document = alpha[groups[d]], by_document[d]
+        d = np.uint64(visit % len(groups))
+        g = np.uint64(groups[d])
         for k in range(width):
-            factors[0, k] = (in_document[k] + prior[k]) / sizes[k]
-        for i in range(np.uint64(starts[d]), np.uint64(starts[d + 1])):
+            factors[k] = (by_document[d, k] + alpha[g, k]) / sizes[k]
+        for i in range(np.uint64(starts[d]), np.uint64(starts[d + np.uint64(1)])):
             w, old, uniform = np.uint32(words[i]), np.uint16(assignments[i]), rng.random()
-            factor = (in_document[old] - np.float32(1) + prior[old]) / np.float32(sizes[old] - own)
-            stay, by_lane = factor * (by_word[w, old] - own + smoothing), spread(0)
-            for k in range(0, width, WIDTH):
-                weights = load(factors, 0, k) * (load(by_word, w, k) + spread(smoothing))
-                by_lane = by_lane + with_lane(weights, old - k, 0)
-                store(partial_sums, 0, k, by_lane)
+            # max() keeps the compiler from adding a tiny prior before it takes the token out.
+            factor = (max(by_document[d, old] - ONE, ZERO) + alpha[g, old]) / np.float32(
+                sizes[old] - own
+            )
+            stay, leave = factor * (max(by_word[w, old] - own, ZERO) + smoothing), ZERO
+            for k in range(width):
+                weight = factors[k] * (by_word[w, k] + smoothing)
+                leave += ZERO if np.uint32(k) == np.uint32(old) else weight
             # Most tokens stay, and so skip the search and every write.
-            share = np.float32(uniform)
-            target = share * total(by_lane) - (np.float32(1) - share) * stay
+            target = np.float32(uniform * leave - (1 - uniform) * stay)
             if target < 0:
                 continue
-            lane = np.uint16(min(count_up_to(running_sum(by_lane), target), WIDTH - 1))
-            new = lane if width == WIDTH else _pick_vector(partial_sums[0], lane, uniform)
+            before, factors[old] = factors[old], ZERO
+            first = np.uint64(0)
+            while first + np.uint64(WIDTH) < width:
+                block = ZERO
+                for k in range(np.uint64(WIDTH)):
+                    block += factors[first + k] * (by_word[w, first + k] + smoothing)
+                if target < block:
+                    break
+                first, target = first + np.uint64(WIDTH), target - block
+            new, running = first, ZERO
+            for k in range(np.uint64(WIDTH - 1)):
+                running += factors[first + k] * (by_word[w, first + k] + smoothing)
+                new += np.uint64(running <= target)
             # Only rounding can pick the old topic or the padding.
-            if new == old or prior[new] == 0:
+            if factors[new] == 0:
+                factors[old] = before
                 continue
             assignments[i] = new
-            in_document[old] -= 1
-            in_document[new] += 1
+            by_document[d, old] -= ONE
+            by_document[d, new] += ONE
             by_word[w, old] -= own
             by_word[w, new] += own
             sizes[old] -= own
             sizes[new] += own
-            factors[0, old] = factor
-            factors[0, new] = (in_document[new] + prior[new]) / np.float32(sizes[new])
-
-
-@kernel
-def _pick_vector(partial_sums: Floats, lane: np.uint16, uniform: float) -> np.uint16:
-    """A topic in the lane. The choice of lane used only the uniform's first 24 bits."""
-    bits = uniform * 2**24
-    target, earlier = (bits - np.floor(bits)) * partial_sums[len(partial_sums) - WIDTH + lane], 0
-    for k in range(0, len(partial_sums) - WIDTH, WIDTH):
-        earlier += partial_sums[np.uint16(k + lane)] <= target
-    return np.uint16(lane + WIDTH * earlier)
+            factors[old] = factor
+            factors[new] = (by_document[d, new] + alpha[g, new]) / np.float32(sizes[new])
 
 
 @kernel

@@ -1,23 +1,12 @@
 """What fixed topics say about documents: their proportions, and the probability of their words."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
 
 from bayeshd.core.parallel import parallel_map
 from bayeshd.counts._topics.corpus import Array
-from bayeshd.counts._topics.lanes import (
-    WIDTH,
-    Floats,
-    kernel,
-    load,
-    padded,
-    positive_part,
-    spread,
-    store,
-    total,
-)
+from bayeshd.counts._topics.padding import GAP, ONE, ZERO, Floats, kernel, padded
 
 MOST_SWEEPS = 500
 TOLERANCE = 1e-5
@@ -33,7 +22,7 @@ def infer_proportions(
 
     def infer(rows: slice) -> Floats:
         part = matrix[rows]
-        cells = part.indptr.astype(np.int64), part.indices.astype(np.int32)
+        cells = part.indptr.astype(np.int64), part.indices.astype(np.uint32)
         return _expected_counts(*cells, part.data.astype(np.float32), by_word, prior)
 
     step = max(1, WEIGHTS_PER_TASK * matrix.shape[0] // (max(matrix.nnz, 1) * by_word.shape[1]))
@@ -74,7 +63,7 @@ def split_tokens(
     return shown, matrix - shown
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel
 def _mix(
     documents: NDArray[np.int32], words: NDArray[np.int32], proportions: Array, by_word: Array
 ) -> Array:
@@ -90,35 +79,35 @@ def _mix(
 @kernel
 def _expected_counts(
     starts: NDArray[np.int64],
-    words: NDArray[np.int32],
+    words: NDArray[np.uint32],
     counts: Floats,
     by_word: Floats,
     alpha: Floats,
 ) -> Floats:
-    width = by_word.shape[1]
-    expected = np.zeros((len(starts) - 1, width), dtype=np.float32)
-    weights, before = np.zeros((1, width), dtype=np.float32), np.zeros((1, width), dtype=np.float32)
+    width, result = by_word.shape[1], np.zeros((len(starts) - 1, by_word.shape[1]), np.float32)
+    weights, expected = np.zeros((2, width + GAP), dtype=np.float32)
     for d in range(len(starts) - 1):
-        gamma = np.zeros((starts[d + 1] - starts[d], width), dtype=np.float32)
+        n_cells, expected[:] = starts[d + 1] - starts[d], 0
+        gamma = np.zeros(n_cells * width + GAP, np.float32)[:-GAP].reshape(n_cells, width)
         for sweep in range(MOST_SWEEPS):
             # The first sweep looks at the words alone, so that their order favours no topic.
-            context, step = spread(1 if sweep else 0), spread(RELAXATION if sweep > 1 else 1)
-            for i in range(len(gamma)):
-                w, count, mass = words[starts[d] + i], spread(counts[starts[d] + i]), spread(0)
-                for k in range(0, width, WIDTH):
-                    others = context * positive_part(load(expected, d, k) - load(gamma, i, k))
-                    store(weights, 0, k, (others + load(alpha, 0, k)) * load(by_word, w, k))
-                    mass = mass + load(weights, 0, k)
-                scale = spread(1 / total(mass))
-                for k in range(0, width, WIDTH):
-                    change = step * (load(weights, 0, k) * scale - load(gamma, i, k))
-                    store(gamma, i, k, load(gamma, i, k) + change)
-                    store(expected, d, k, load(expected, d, k) + count * change)
-            movement, length = spread(0), spread(0)
-            for k in range(0, width, WIDTH):
-                change = load(expected, d, k) - load(before, 0, k)
-                movement, length = movement + change * change, length + load(expected, d, k)
-                store(before, 0, k, load(expected, d, k))
-            if sweep and total(movement) <= (TOLERANCE * total(length)) ** 2:
+            context, step = np.float32(sweep > 0), np.float32(RELAXATION if sweep > 1 else 1)
+            for i in range(n_cells):
+                w, count, mass = words[starts[d] + i], counts[starts[d] + i], ZERO
+                for k in range(np.uint64(width)):
+                    others = context * max(expected[k] - gamma[i, k], ZERO)
+                    weights[k] = weight = (others + alpha[0, k]) * by_word[w, k]
+                    mass += weight
+                scale = ONE / mass
+                for k in range(np.uint64(width)):
+                    change = step * (weights[k] * scale - gamma[i, k])
+                    gamma[i, k] += change
+                    expected[k] += count * change
+            movement, length = ZERO, ZERO
+            for k in range(np.uint64(width)):
+                movement += (expected[k] - result[d, k]) ** 2
+                length += expected[k]
+            result[d] = expected[:width]
+            if sweep and movement <= (TOLERANCE * length) ** 2:
                 break
-    return expected
+    return result

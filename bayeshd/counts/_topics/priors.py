@@ -1,66 +1,77 @@
-"""Learn alpha and eta from expected counts.
+"""Learn alpha and eta as posterior means, by Gibbs sampling from rough topics.
 
-This is Minka's fixed point for a Dirichlet-multinomial, with each term replaced by its expectation.
-Expected counts vary less than counts do, so taking them for counts would drive alpha and eta up
-without end. Here a count with mean m = Σ gamma has a settled part s = Σ gamma², and a remainder
-that varies as the prior says, for which E ψ(a + n) = ψ(a + s) + log((a + m) / (a + s)).
+CVB0 cannot do this itself: its expected counts vary less than counts do, and estimates from them
+miss by a third to a factor of 2.5, in either direction.
 """
 
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import digamma
+from scipy import sparse
 
-from bayeshd.counts._topics.corpus import PRIOR_RANGE, Array, Priors
-from bayeshd.counts._topics.lanes import Floats
+from bayeshd.core.parallel import tracked
+from bayeshd.counts._topics.corpus import PRIOR_RANGE, Array
+from bayeshd.counts._topics.cvb0 import Estimate
+from bayeshd.counts._topics.gibbs import LARGEST_TOTAL, Chain, Tokens
+from bayeshd.counts._topics.prediction import dirichlet_mean
 
-OVERSHOOT = 1.5
-# Each value has a Gamma(1/2, 1/2) prior, which keeps it finite and positive on uninformative data.
-PRIOR_WEIGHT = 0.5
-
-
-class Tally:
-    """Expected counts and their settled parts, with topics as columns."""
-
-    def __init__(self, means: Floats, settled: Floats) -> None:
-        self.means = np.maximum(means, 0)
-        self._settled = np.minimum(settled, self.means)
-
-    def tables(self, concentration: Array) -> Array:
-        """By topic, the expected sum of a (ψ(a + n) - ψ(a)): the tables of a Chinese restaurant."""
-        a, settled = concentration.astype(np.float32), self._settled
-        unsettled = np.log1p((self.means - settled) / (a + settled))
-        # A settled part below one stands for a single token that is there with that probability.
-        first = np.minimum(settled, 1)
-        rows, topics = np.nonzero(settled > 1)
-        later = digamma(concentration[topics] + settled[rows, topics])
-        later -= digamma(concentration + 1)[topics]
-        sums = (first + a * unsettled).sum(axis=0, dtype=np.float64)
-        return sums + concentration * np.bincount(topics, later, len(a))
+# The shape and rate of each value's Gamma prior.
+HYPERPRIOR = (0.5, 0.5)
+TOKENS_PER_CELL = 2
+LEAST_TOKENS = 50_000
+SWEEPS_PER_DRAW = 2
+DRAWS_AT_CHECKS = (16, 24, 36, 54, 80, 120, 180, 270, 400)
+TOLERATED_DRIFT = 0.04
 
 
 def learn_priors(
-    priors: Priors, documents: Tally, words: Tally, lengths: Array, n_words: int, rate: float
-) -> Priors:
-    """Update the values that are learned. A `rate` below 1 damps the step, for a minibatch."""
-    alpha, eta = priors.alpha, priors.eta
+    matrix: sparse.csr_array,
+    start: Estimate,
+    n_words: int,
+    rng: np.random.Generator,
+    progressbar: bool,
+) -> Estimate:
+    """The learned priors, with the chain's last counts, which have adapted to them."""
+    priors = start.priors
+    chain = Chain(
+        Tokens(_thin(matrix, rng)),
+        dirichlet_mean(start.document_topic, priors.alpha),
+        dirichlet_mean(start.word_topic.T, priors.eta),
+        priors.alpha,
+        rng,
+        eta=priors.eta,
+        n_words=n_words,
+    )
+    alphas, etas = [], []
+    for _ in tracked(range(DRAWS_AT_CHECKS[-1]), "Learning alpha and eta", progressbar):
+        chain.sweep(SWEEPS_PER_DRAW)
+        if priors.learn_alpha:
+            chain.draw_alpha(*HYPERPRIOR)
+        if priors.learn_eta:
+            chain.draw_eta(*HYPERPRIOR)
+        alphas.append(chain.alpha[0])
+        etas.append(chain.eta)
+        if len(etas) in DRAWS_AT_CHECKS and _steady(np.sum(alphas, axis=1)) and _steady(etas):
+            break
+    alpha, eta = (np.clip(np.mean(x[len(x) // 2 :], axis=0), *PRIOR_RANGE) for x in (alphas, etas))
     if priors.learn_alpha:
-        alpha = _step(alpha, documents.tables(alpha), _exposure(alpha.sum(), lengths), rate)
+        priors = replace(priors, alpha=alpha)
     if priors.learn_eta:
-        tables = words.tables(np.full(len(alpha), eta)).sum()
-        sizes = words.means.sum(axis=0, dtype=np.float64)
-        eta = float(_step(eta, tables, n_words * _exposure(n_words * eta, sizes), rate))
-    return replace(priors, alpha=alpha, eta=eta)
+        priors = replace(priors, eta=float(eta))
+    return Estimate(chain.document_topic, chain.word_topic, priors)
 
 
-def relative_change(new: Priors, old: Priors) -> float:
-    return float(np.abs(new.alpha - old.alpha).sum() / old.alpha.sum() + abs(new.eta / old.eta - 1))
+def _thin(matrix: sparse.csr_array, rng: np.random.Generator) -> sparse.csr_array:
+    """A random part of each long document, which follows the same model with the same priors."""
+    tokens = np.clip(TOKENS_PER_CELL * matrix.nnz, LEAST_TOKENS, LARGEST_TOTAL // 2)
+    if matrix.sum() <= tokens:
+        return matrix
+    rates = np.minimum(tokens / matrix.shape[0] / matrix.sum(axis=1), 1)
+    counts = rng.binomial(matrix.data, np.repeat(rates, np.diff(matrix.indptr)))
+    return sparse.csr_array((counts, matrix.indices, matrix.indptr), matrix.shape)
 
 
-def _exposure(concentration: float, totals: Array) -> float:
-    return np.sum(digamma(concentration + totals) - digamma(concentration))
-
-
-def _step(value: Array | float, tables: Array | float, exposure: float, rate: float) -> Array:
-    target = (tables + PRIOR_WEIGHT) / (exposure + PRIOR_WEIGHT)
-    return np.clip(value * (target / value) ** (OVERSHOOT * rate), *PRIOR_RANGE)
+def _steady(draws: Array | list[float]) -> bool:
+    """Whether the last half differs little from the quarter before, or by less than its noise."""
+    _, earlier, later = np.split(np.log(draws), [len(draws) // 4, len(draws) // 2])
+    return bool(abs(later.mean() - earlier.mean()) < max(TOLERATED_DRIFT, later.std()))

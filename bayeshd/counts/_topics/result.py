@@ -1,7 +1,6 @@
 """A point fit of latent Dirichlet allocation, and what can be asked of it."""
 
 import warnings
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -23,14 +22,13 @@ from bayeshd.counts._topics.corpus import (
 )
 from bayeshd.counts._topics.cvb0 import Estimate
 from bayeshd.counts._topics.estimation import Settings, refine
-from bayeshd.counts._topics.lanes import Floats
+from bayeshd.counts._topics.padding import Floats
 from bayeshd.counts._topics.prediction import (
     dirichlet_mean,
     infer_proportions,
     log_probabilities,
     split_tokens,
 )
-from bayeshd.counts._topics.threads import thread_map
 from bayeshd.counts._topics.view import TopicView
 from bayeshd.data import Counts
 from bayeshd.display.numbers import format_number
@@ -176,16 +174,15 @@ class LDAFit(TopicView):
         check_count("max_iter", max_iter)
         corpus, seed = as_corpus(data), as_seed(rng)
         matrix = in_vocabulary(corpus, self.data)
-        frozen = replace(self._priors, learn_alpha=False, learn_eta=False)
-        start = Estimate(np.zeros((corpus.n, self.n_topics), np.float32), self._word_topic, frozen)
-        with thread_map(n_jobs) as run:
-            settings = Settings(max_iter=max_iter, run=run, progressbar=progressbar)
-            generator = np.random.default_rng(seed)
-            found = refine(matrix, start, self.data.p, generator, settings, self._word_topic)
+        unseen = np.zeros((corpus.n, self.n_topics), np.float32)
+        start = Estimate(unseen, self._word_topic, self._priors)
+        settings = Settings(max_iter=max_iter, n_jobs=n_jobs, progressbar=progressbar)
+        generator = np.random.default_rng(seed)
+        found = refine(matrix, start, self.data.p, generator, settings, self._word_topic)
         names = self.vocabulary if self.data.has_names else None
         aligned, (documents, tokens) = Counts(matrix, variables=names), self._totals()
         return self._from_estimate(
-            replace(found, priors=self._priors),
+            found,
             aligned,
             matrix,
             seed=seed,

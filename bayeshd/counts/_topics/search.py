@@ -12,7 +12,7 @@ from scipy.special import expit, xlogy
 from bayeshd.counts._topics import cvb0_kernels as kernels
 from bayeshd.counts._topics.corpus import Array, Priors
 from bayeshd.counts._topics.cvb0 import Estimate, Solver
-from bayeshd.counts._topics.lanes import Floats, padded, padded_zeros
+from bayeshd.counts._topics.padding import Floats, padded, padded_zeros
 
 MOST_ROUNDS = 6
 MOST_SWEEPS = 60
