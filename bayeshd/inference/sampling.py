@@ -5,14 +5,15 @@ import warnings
 from typing import Any, Literal
 
 import arviz as az
-import joblib
 import numpy as np
 import pymc as pm
+import pytensor
 import xarray as xr
 from pymc.backends.arviz import coords_and_dims_for_inferencedata, find_constants, find_observations
 from threadpoolctl import threadpool_limits
 
 from bayeshd.core.options import check_choice, check_count
+from bayeshd.core.parallel import worker_count
 from bayeshd.core.random import Seed, as_seed
 from bayeshd.inference.diagnostics import check_convergence
 from bayeshd.models._plan import Draws, Plan, Request, plan_for
@@ -81,8 +82,8 @@ def sample(
     if tune is not None:
         check_count("tune", tune, least=0)
     plan, seed = plan_for(model), as_seed(rng)
-    workers = min(chains, joblib.effective_n_jobs(n_jobs))
-    request = Request(draws, tune, chains, np.random.default_rng(seed), workers, progressbar)
+    cores, generator = worker_count(n_jobs), np.random.default_rng(seed)
+    request = Request(draws, tune, chains, generator, min(chains, cores), progressbar)
     problems: tuple[str, ...] = ()
     if plan.draw is None or engine == "nuts" or nuts_options:
         tree = _run_nuts(model, plan, request, nuts_options)
@@ -95,7 +96,8 @@ def sample(
         problems = drawn.problems
     if plan.finish is not None:
         problems += plan.finish(tree)
-    figures, failures = check_convergence(tree, plan.monitored or [v.name for v in model.free_RVs])
+    monitored = plan.monitored or [variable.name for variable in model.free_RVs]
+    figures, failures = check_convergence(tree, monitored, cores)
     problems += failures
     tree.attrs.update(figures, seed=seed, converged=int(not problems), problems=" ".join(problems))
     if problems:
@@ -115,7 +117,8 @@ def _run_nuts(
     if "target_accept" in options:
         options["nuts"] = {**options.get("nuts", {}), "target_accept": options.pop("target_accept")}
     # Threaded BLAS would compete with the chains, and its rounding would depend on n_jobs.
-    with threadpool_limits(1):
+    # With fastmath, rounding depends on which kernels were cached, and a seed would not repeat.
+    with threadpool_limits(1), pytensor.config.change_flags(numba__fastmath=False):
         return pm.sample(
             request.draws,
             chains=request.chains,

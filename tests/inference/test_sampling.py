@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import cloudpickle
 import numpy as np
 import pymc as pm
@@ -49,6 +53,24 @@ def test_a_changed_model_gets_its_own_posterior():
     posterior = bhd.sample(set_data(planned()), rng=0, progressbar=False)
     assert posterior.attrs["engine"] == "NUTS"
     assert posterior["posterior"]["mu"].mean() == pytest.approx(7, abs=0.06)
+
+
+SEEDED_RUN = """
+import numpy as np, bayeshd as bhd
+rng = np.random.default_rng(0)
+counts = rng.multinomial(300, rng.dirichlet(np.arange(1, 13), 30))
+model = bhd.models.dirichlet_multinomial(bhd.Counts(counts, group=[0, 1] * 15))
+posterior = bhd.sample(model, draws=20, tune=50, chains=2, rng=0, n_jobs=1, progressbar=False)
+print(posterior["sample_stats"]["energy"].values.tolist())
+"""
+
+
+@pytest.mark.slow
+def test_a_seed_gives_the_same_draws_before_and_after_kernels_are_cached(tmp_path):
+    environment = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
+    command = [sys.executable, "-W", "ignore", "-c", SEEDED_RUN]
+    first, second = (subprocess.check_output(command, env=environment) for _ in range(2))
+    assert first == second != b""
 
 
 def test_good_draws_pass_and_keep_the_data():
