@@ -1,30 +1,29 @@
 """Convergence checks. nutpie logs none of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-import arviz as az
 import numpy as np
 import xarray as xr
 
+from bayeshd.core.parallel import parallel_map
+from bayeshd.inference.mixing import half_chains, rhat_and_ess
+
 MOST_RHAT = 1.01
 LEAST_ESS = 400
-MOST_MONITORED = 1000
+MOST_SUSPECTS = 500
+CELLS_PER_BLOCK = 2**18
 
 
 def check_convergence(
-    tree: xr.DataTree, names: Sequence[str]
+    tree: xr.DataTree, names: Sequence[str], n_jobs: int = 1
 ) -> tuple[dict[str, float], tuple[str, ...]]:
     """The worst R-hat and bulk ESS, the count of divergences, and a sentence for each failure."""
     rhats, sizes = {}, {}
     for name in names:
-        draws = _elements_to_check(np.asarray(tree["posterior"][name]))
-        if draws.size:
-            if len(draws) == 1:
-                draws = draws[0, : draws.shape[1] // 2 * 2].reshape(2, -1, draws.shape[2])
-            elements = xr.Dataset({name: (("chain", "draw", "element"), draws)})
-            with np.errstate(all="ignore"):
-                rhats[name] = float(az.rhat(elements)[name].fillna(np.inf).max())
-                sizes[name] = float(az.ess(elements)[name].fillna(0).min())
+        rhat, ess = _mixing(np.asarray(tree["posterior"][name]), n_jobs)
+        if len(rhat):
+            rhats[name] = float(np.nan_to_num(rhat, nan=np.inf, posinf=np.inf).max())
+            sizes[name] = float(np.nan_to_num(ess).min())
     stats = tree.children.get("sample_stats")
     diverging = int(stats["diverging"].sum()) if stats is not None and "diverging" in stats else 0
     worst_rhat, least_ess = max(rhats.values(), default=np.inf), min(sizes.values(), default=0.0)
@@ -49,22 +48,32 @@ def check_convergence(
     return {"max_rhat": worst_rhat, "min_ess": least_ess, "divergences": diverging}, tuple(failures)
 
 
-def _elements_to_check(values: np.ndarray) -> np.ndarray:
-    """The elements that vary, as chain by draw by element.
+def _mixing(values: np.ndarray, n_jobs: int) -> np.ndarray:
+    """The R-hats and effective sample sizes of the elements that vary, as two rows.
 
-    Rank-based diagnostics cost milliseconds an element. Of a very large variable they see the
-    elements that look worst by the spread of half-chain means and by lag-one autocorrelation.
+    Ranks are dear, so a very large variable is ranked only where it looks worst without them.
     """
     draws = values.reshape(*values.shape[:2], -1)
-    varying = np.flatnonzero(np.ptp(draws, axis=(0, 1)) != 0)
-    if len(varying) > MOST_MONITORED:
-        blocks = np.array_split(varying, len(varying) // 500)
-        scores = np.concatenate([_suspicion(draws[:, :, block]) for block in blocks], axis=1)
-        varying = varying[np.unique(np.argsort(scores, axis=1)[:, -MOST_MONITORED // 2 :])]
-    return draws[:, :, varying]
+
+    def in_blocks(function: Callable[[np.ndarray], np.ndarray], elements: np.ndarray) -> np.ndarray:
+        width = max(1, CELLS_PER_BLOCK // (draws.shape[0] * draws.shape[1]))
+        blocks = [elements[start : start + width] for start in range(0, len(elements), width)]
+        parts = parallel_map(
+            lambda block: function(half_chains(draws.take(block, axis=2))), blocks, n_jobs=n_jobs
+        )
+        return np.hstack(parts) if parts else np.empty((2, 0))
+
+    varying = np.flatnonzero(draws.max(axis=(0, 1)) != draws.min(axis=(0, 1)))
+    if len(varying) > 3 * MOST_SUSPECTS:
+        suspects = np.argsort(in_blocks(_suspicion, varying), axis=1)[:, -MOST_SUSPECTS:]
+        varying = varying[np.unique(suspects)]
+    return in_blocks(rhat_and_ess, varying)
 
 
-def _suspicion(draws: np.ndarray) -> np.ndarray:
-    z = (draws - draws.mean(axis=(0, 1))) / draws.std(axis=(0, 1))
-    halves = np.concatenate([half.mean(axis=1) for half in np.array_split(z, 2, axis=1)])
-    return np.array([halves.var(axis=0), np.mean(z[:, 1:] * z[:, :-1], axis=(0, 1))])
+def _suspicion(halves: np.ndarray) -> np.ndarray:
+    """How far the half-chains differ in mean and in spread, and the lag-one autocorrelation."""
+    with np.errstate(all="ignore"):
+        z = halves - halves.mean(axis=(1, 2), keepdims=True, dtype=float)
+        squares = np.einsum("ecd,ecd->e", z, z)
+        spreads = [part.mean(axis=2).var(axis=1) for part in (z, np.abs(z))]
+        return np.array([*spreads, np.einsum("ecd,ecd->e", z[..., 1:], z[..., :-1])]) / squares
