@@ -10,7 +10,8 @@ from bayeshd.core.options import check_positive
 from bayeshd.means._designs import as_study
 from bayeshd.means._study import Study, sums_by
 from bayeshd.models._plan import Draws, Plan, attach_plan
-from bayeshd.models._sparse_means_gibbs import (
+from bayeshd.models._sparse_means_gibbs import cell_summaries, gibbs
+from bayeshd.models._sparse_means_sweep import (
     BASELINE_SD,
     LOG_SCALE_SD,
     SLAB_WIDTHS,
@@ -18,8 +19,6 @@ from bayeshd.models._sparse_means_gibbs import (
     VARIANCE_SCALE,
     VARIANCE_SHAPE,
     Problem,
-    cell_summaries,
-    gibbs,
 )
 
 MOST_VARIABLES = 100_000
@@ -115,5 +114,6 @@ def build(
             pm.Normal("y", mean[cells], sd[cells], observed=values[cells], dims="cell")
     standard = (values - centres[study.strata]) / units
     summaries = cell_summaries(study, standard)
-    problem = Problem(*summaries, signs[:, None], centres, units, prior_scale, prior_share)
+    shares = np.array(prior_share, dtype=float)
+    problem = Problem(*summaries, signs, centres, units, float(prior_scale), shares)
     return attach_plan(model, Plan("Gibbs", lambda request: Draws(gibbs(problem, request))))
