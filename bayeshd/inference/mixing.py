@@ -26,7 +26,8 @@ def rhat_and_ess(halves: np.ndarray) -> Array:
         bulk = _normal_scores(flat).reshape(halves.shape)
         tails = _normal_scores(np.abs(flat - np.median(flat, axis=1, keepdims=True)))
         rhat = np.fmax(_rhat(bulk), _rhat(tails.reshape(halves.shape)))
-        return np.where(np.isfinite(flat).all(axis=1), [rhat, _ess(bulk)], [[np.inf], [0]])
+        finite = np.isfinite(flat).all(axis=1)
+        return np.array([np.where(finite, rhat, np.inf), np.where(finite, _ess(bulk), 0)])
 
 
 def _normal_scores(rows: np.ndarray) -> Array:
