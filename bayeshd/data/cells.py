@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from bayeshd.data.names import label_headers, quote
+from bayeshd.data.names import label_headers, quote, trait_headers
 from bayeshd.data.tables import Table
 
 NUMERIC_KINDS = "biuf"
@@ -75,8 +75,9 @@ def first_cell(values: Any, is_bad: Callable[[NDArray], NDArray]) -> tuple[int, 
 
 
 def label_columns(names: Sequence[object], values: NDArray) -> list[int]:
-    """Columns of whole numbers headed like `patient` or `batch`, and those that count the rows."""
+    """Whole numbers headed like `patient` or `batch`, traits such as `age`, and row numbers."""
     found = {j for j in label_headers(names) if _could_be_labels(values[:, j], values[:3])}
+    found.update(trait_columns(names, values))
     if len(values) >= SHORTEST_RUN:
         first, last = values[0].astype(float), values[-1].astype(float)
         suspects = np.flatnonzero(((first == 0) | (first == 1)) & (last == first + len(values) - 1))
@@ -94,12 +95,24 @@ def _could_be_labels(column: NDArray, top: NDArray) -> bool:
     return not among_counts or known.min() >= 1 or (len(repeats) > 1 and np.ptp(repeats) == 0)
 
 
+def trait_columns(names: Sequence[object], values: NDArray) -> list[int]:
+    """Among counts, "age" or "sex" may be a word instead, which most documents would lack."""
+    found = trait_headers(names)
+    if not found or (values[:3] != np.floor(values[:3])).any():
+        return found
+    return [j for j in found if np.mean(values[:, j] != 0) >= _least_filled(values[:, j])]
+
+
+def _least_filled(trait: NDArray) -> float:
+    return 0.2 if trait.max() == 1 else 0.8
+
+
 def check_no_label_column(values: Any, table: Table) -> None:
     """Refuse to analyse a column such as `id` or `patient` as if it were measured."""
     if not isinstance(table.cells, pd.DataFrame) or sparse.issparse(values) or len(values) < 4:
         return
     if table.columns is not None and (found := label_columns(table.columns, values)):
         raise ValueError(
-            f"Column {quote(table.columns[found[0]])} looks like sample numbers or labels, not a "
-            "variable. Name it in samples= or covariates=, or list it in variables= to analyse it."
+            f"Column {quote(table.columns[found[0]])} seems to number or describe the samples. "
+            "Name it in samples= or covariates=, or list it in variables= to analyse it."
         )

@@ -11,6 +11,8 @@ import pandas as pd
 MOST_SUGGESTION_CANDIDATES = 2_000
 LONGEST_QUOTE = 60
 EDGE_COLUMNS = 6
+EDGE_COLUMNS_FOR_TRAITS = 12
+FEWEST_COLUMNS_OF_AN_ASSAY = 100
 
 _UNIT = (
     "samples?|specimen|subjects?|patients?|participant|individual|person|donor|animal|mouse|rat|plant|"
@@ -21,6 +23,12 @@ _UNIT = (
 _LABEL_HEADER = re.compile(
     rf"#? ?(({_UNIT})[ _.-]?(id|name|no|nr|num|number|code|#)?\.?|(.*[ _.-])?id|s?no\.?|nr\.?|"
     r"name|number|index|barcode|accession|#|unnamed: 0|\.\.\.1)",
+    re.IGNORECASE,
+)
+_TRAIT_HEADER = re.compile(
+    r"(age([ _.-]at[ _.-]\w+)?|sex|gender|bmi|weight|height|rin|stage|grade|dose|time[ _.-]?point|"
+    r"time|day|week|month|year|visit|status|outcome|treatment|condition|group|class|label)"
+    r"([ _.-]?\(.*\)|[ _.-](years?|yrs?|months?|weeks?|days?|kg|cm))?",
     re.IGNORECASE,
 )
 _PLAINLY_A_LABEL = re.compile(r"id$|sample|subject|patient|unnamed", re.IGNORECASE)
@@ -51,6 +59,18 @@ def listing(names: Iterable[object], most: int = 6) -> str:
 def is_label_header(name: object) -> bool:
     """Whether a column so headed, such as `id` or `Patient no.`, usually labels the rows."""
     return _LABEL_HEADER.fullmatch(str(name)) is not None
+
+
+def trait_headers(names: Sequence[object]) -> list[int]:
+    """Where headers such as `age` or `BMI` stand beside an assay's many variables.
+
+    In a narrower table they are as likely to be the measurements.
+    """
+    if len(names) < FEWEST_COLUMNS_OF_AN_ASSAY:
+        return []
+    edge = EDGE_COLUMNS_FOR_TRAITS
+    edges = [*range(edge), *range(len(names) - edge, len(names))]
+    return [j for j in edges if _TRAIT_HEADER.fullmatch(str(names[j]))]
 
 
 def label_headers(names: Sequence[object]) -> list[int]:

@@ -177,14 +177,14 @@ def test_reprs_show_the_sizes_and_escape_text():
 
 def test_numbered_samples_are_not_analysed_unasked():
     table = frame().assign(patient_id=[11, 12, 15, 19], ID1=[1, 2, 3, 4])
-    with pytest.raises(ValueError, match="'patient_id' looks like sample numbers"):
+    with pytest.raises(ValueError, match="'patient_id' seems to number or describe"):
         Samples(table, "class")
     assert Samples(table, "class", samples="patient_id").variables == (*VARIABLES, "ID1")
     assert Samples(table, "class", variables=["patient_id"]).p == 1
     assert Counts(pd.DataFrame({"patient": [0, 3, 0, 1], "the": [5, 6, 7, 8]})).p == 2
     words = [*"abcdefg", "case", *"hijklmn"]
     assert Counts(pd.DataFrame(np.arange(60).reshape(4, 15), columns=words)).p == 15
-    with pytest.raises(ValueError, match="'X' looks like sample numbers"):
+    with pytest.raises(ValueError, match="'X' seems to number or describe"):
         Samples(pd.DataFrame({"X": range(1, 11), "a": 0.5}))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayeshd.data.cells import label_columns
+from bayeshd.data.cells import label_columns, trait_columns
 from bayeshd.data.labels import code_labels, could_be_covariate
 from bayeshd.data.names import as_list, find_name, listing, quote, require_name
 from bayeshd.data.reading import columns as kinds
@@ -166,6 +166,11 @@ class Assembly:
             values = values[:-1]
         if chosen and not self.transposed:
             return values, columns
+        if self.transposed and not chosen and (traits := trait_columns(self.names, values.T)):
+            self.label_rows += [(self.names[i], grid.row(i), grid.where(i)) for i in traits]
+            grid.notes.append(f"Rows not analysed: {listing(self.names[i] for i in traits)}.")
+            self._keep_rows([i for i in range(len(values)) if i not in traits])
+            values = np.delete(values, traits, axis=0)
         names = [grid.header[j] for j in columns]
         dropped = set(label_columns(names, values))
         dropped = {j for j in dropped if not self._is_sample(names[j])}
