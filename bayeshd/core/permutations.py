@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from bayeshd.core.resampling import Draw
 from bayeshd.data import Container
+from bayeshd.display.numbers import format_list
 
 type Codes = NDArray[np.intp]
 
@@ -22,7 +23,10 @@ def permutations(codes: Codes, strata: Codes | None = None, clusters: Codes | No
     if clusters is not None:
         _, first_rows, unit_of_row = np.unique(clusters, return_index=True, return_inverse=True)
         codes, strata = codes[first_rows], None if strata is None else strata[first_rows]
-    members = [] if strata is None else [np.flatnonzero(strata == s) for s in np.unique(strata)]
+    members = []
+    if strata is not None:
+        order = np.argsort(strata, kind="stable")
+        members = np.split(order, np.flatnonzero(np.diff(strata[order])) + 1)
 
     def draw(rng: np.random.Generator, size: int) -> Codes:
         shuffled = np.tile(codes, (size, 1))
@@ -53,7 +57,7 @@ def design_codes(
     notes: tuple[str, ...] = ()
     if strata is not None:
         stratum_codes, names = data.factorize(strata, "strata")
-        lone = [name for i, name in enumerate(names) if _is_constant(data.codes, stratum_codes, i)]
+        lone = [names[i] for i in np.flatnonzero(~_varies(data.codes, stratum_codes))]
         if len(lone) == len(names):
             raise ValueError(
                 f"Every stratum holds one group only, starting with {lone[0]!r}, so groups cannot "
@@ -62,7 +66,7 @@ def design_codes(
         if lone:
             notes = (
                 "These strata hold one group only and say nothing about the difference: "
-                f"{', '.join(map(str, lone))}.",
+                f"{format_list(lone, 20)}.",
             )
     if clusters is not None:
         cluster_codes, names = data.factorize(clusters, "clusters")
@@ -73,11 +77,12 @@ def design_codes(
     return stratum_codes, cluster_codes, notes
 
 
-def _is_constant(values: Codes, parts: Codes, part: int) -> bool:
-    return bool(np.ptp(values[parts == part]) == 0)
+def _varies(values: Codes, parts: Codes) -> NDArray[np.bool_]:
+    """For each part, whether its rows hold more than one value."""
+    first_rows = np.unique(parts, return_index=True)[1]
+    return np.bincount(parts, values != values[first_rows][parts]) > 0
 
 
 def _require_nested(outer: Codes, clusters: Codes, names: Sequence[Hashable], what: str) -> None:
-    for i, name in enumerate(names):
-        if not _is_constant(outer, clusters, i):
-            raise ValueError(f"Cluster {name!r} has rows in several {what}")
+    if (split := _varies(outer, clusters)).any():
+        raise ValueError(f"Cluster {names[split.argmax()]!r} has rows in several {what}")
