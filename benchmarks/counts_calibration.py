@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import pandas as pd
+from scipy.special import expit
 
 import bayeshd as bhd
 
@@ -14,6 +16,7 @@ LEVEL = 0.05
 EVIDENCE = math.log(3)
 
 type Scenario = Callable[[np.random.Generator], tuple[bhd.Counts, dict]]
+type Change = Callable[[np.random.Generator], tuple[bhd.Counts, np.ndarray, np.ndarray]]
 
 
 def zipf(p: int, exponent: float = 1.0) -> np.ndarray:
@@ -52,6 +55,29 @@ def simulated(
     return bhd.Counts(np.vstack(counts), np.repeat(range(len(sizes)), sizes)), {}
 
 
+def blended(
+    data: bhd.Counts, sizes: tuple[int, ...], parts: tuple[int, ...], rng: np.random.Generator
+) -> tuple[bhd.Counts, dict]:
+    """Each row mixes `parts` real ones, which keeps the mean and lowers the dispersion."""
+    shares = data.values / data.totals[:, None]
+    picks = [rng.integers(data.n, size=shape) for shape in zip(sizes, parts, strict=True)]
+    return sequenced([shares[rows].mean(axis=1) for rows in picks], rng), {}
+
+
+def lognormal(
+    sizes: tuple[int, ...], sigmas: tuple[float, ...], rng: np.random.Generator
+) -> tuple[bhd.Counts, dict]:
+    """Long tails. By symmetry, every category has the same mean share in every group."""
+    groups = zip(sizes, sigmas, strict=True)
+    return sequenced([rng.lognormal(0, sigma, (n, 100)) for n, sigma in groups], rng), {}
+
+
+def sequenced(groups: list[np.ndarray], rng: np.random.Generator) -> bhd.Counts:
+    rows = np.vstack(groups)
+    counts = rng.multinomial(2000, rows / rows.sum(axis=1, keepdims=True))
+    return bhd.Counts(counts, np.repeat(range(len(groups)), list(map(len, groups))))
+
+
 def nested(
     rng: np.random.Generator, option: str, blocks: np.ndarray, labels: np.ndarray, fold: float = 1
 ) -> tuple[bhd.Counts, dict]:
@@ -82,6 +108,10 @@ def scenarios() -> tuple[dict[str, Scenario], dict[str, Scenario]]:
         "the same, 20 and 80, p = 1,000": partial(
             simulated, sizes=(40, 10), concentrations=(20, 80), shares=(zipf(1000),) * 2
         ),
+        "twins, 50 rows and 10 blends of 4": partial(blended, twins, (50, 10), (1, 4)),
+        "mite, 2 rows and 30": partial(blended, mite, (2, 30), (1, 1)),
+        "log-normal 1.5 and 0.7, n = 40, 10": partial(lognormal, (40, 10), (1.5, 0.7)),
+        "log-normal 1.5 and 0.7, n = 60, 60": partial(lognormal, (60, 60), (1.5, 0.7)),
         "n = 5, 5": partial(simulated, sizes=(5, 5)),
         "16 subjects x 4 rows, clusters=": clustered,
         "15 pairs, strata=": paired,
@@ -89,6 +119,9 @@ def scenarios() -> tuple[dict[str, Scenario], dict[str, Scenario]]:
     }
     alternatives = {
         "3 categories x 2": partial(simulated, shares=(base, changed(base, slice(5, 8), 2))),
+        "the same, concentration 25 and 100": partial(
+            simulated, concentrations=(25, 100), shares=(base, changed(base, slice(5, 8), 2))
+        ),
         "1 category x 4": partial(simulated, shares=(base, changed(base, slice(20, 21), 4))),
         "every other category x 1.6": partial(
             simulated, shares=(base, changed(base, slice(1, None, 2), 1.6))
@@ -110,16 +143,67 @@ def rates(scenario: Scenario, runs: int) -> str:
     return "".join(f"{value:>10.3f}" for value in shares) + f"{np.median(rows, axis=0)[3]:>10.1f}"
 
 
-def coverage(sigma: float, runs: int) -> float:
-    """How often the 89% intervals hold the true log-fold changes, which are normal."""
-    rng, base, covered = np.random.default_rng(0), zipf(50), []
+def scaled(
+    fold: float | None, count: int, n: int, rng: np.random.Generator, real: bhd.Counts | None = None
+) -> tuple[bhd.Counts, np.ndarray, np.ndarray]:
+    """Data, true log-fold changes, and which `count` of the commonest categories were scaled.
+
+    Without a `fold`, their log factors are normal with SD 0.5. Real rows serve as a population.
+    """
+    first = zipf(100)[None] if real is None else real.values / real.totals[:, None]
+    picked = np.argsort(-first.mean(axis=0))[rng.choice(max(count, 20), count, replace=False)]
+    second = first.copy()
+    second[:, picked] *= fold or rng.lognormal(0, 0.5, count)
+    second /= second.sum(axis=1, keepdims=True)
+    if real is None:
+        data, _ = simulated(rng, (n, n), shares=(first[0], second[0]))
+    else:
+        data = sequenced([rng.choice(rows, n) for rows in (first, second)], rng)
+    return data, np.log(second.mean(axis=0) / first.mean(axis=0)), picked
+
+
+def changes() -> dict[str, Change]:
+    twins, mite = bhd.datasets.twins(), bhd.datasets.mite()
+    return {
+        "3 categories x 2": partial(scaled, 2, 3, 20),
+        "3 categories x 1/4": partial(scaled, 0.25, 3, 20),
+        "3 categories x 2, n = 5, 5": partial(scaled, 2, 3, 5),
+        "all categories, SD 0.5": partial(scaled, None, 100, 20),
+        "twins, 3 categories x 2": partial(scaled, 2, 3, 20, real=twins),
+        "twins, 3 categories x 2, n = 100, 100": partial(scaled, 2, 3, 100, real=twins),
+        "mite, 3 categories x 4": partial(scaled, 4, 3, 20, real=mite),
+    }
+
+
+def coverage(change: Change, runs: int) -> np.ndarray:
+    """Of the scaled categories, of all, and of the five that look strongest; the first's width."""
+    rng, rows = np.random.default_rng(0), []
     for _ in range(runs):
-        other = base * np.exp(rng.normal(0, sigma, len(base)))
-        other /= other.sum()
-        data, _ = simulated(rng, concentrations=(30, 100), shares=(base, other))
-        effects, truth = bhd.compare_counts(data, n_resamples=1).effects, np.log(other / base)
-        covered.append((effects["lower"] <= truth) & (truth <= effects["upper"]))
-    return float(np.mean(covered))
+        data, truth, picked = change(rng)
+        effects = bhd.compare_counts(data, n_resamples=1, rng=0).effects
+        estimate, lower, upper = effects[["estimate", "lower", "upper"]].to_numpy().T
+        covered, width = (lower <= truth) & (truth <= upper), upper - lower
+        strongest = np.argsort(np.abs(estimate) / width)[-5:]
+        shares = [covered[part].mean() for part in (picked, slice(None), strongest)]
+        rows.append([*shares, np.median(width[picked])])
+    return np.mean(rows, axis=0)
+
+
+def reliability(runs: int) -> pd.DataFrame:
+    """How often H1 was true, by its posterior probability. A true Bayes factor makes them equal."""
+    rng, base, rows = np.random.default_rng(0), zipf(50), []
+    for run in range(runs):
+        logs, is_h1 = np.zeros(len(base)), run % 2
+        if run % 4 == 1:
+            logs = min(0.25 * abs(rng.standard_cauchy()), 2) * rng.standard_t(4, len(base))
+        elif run % 4 == 3:
+            logs[rng.choice(len(base), p=base)] = rng.standard_t(4)
+        other = base * np.exp(logs)
+        data, _ = simulated(rng, concentrations=(30, 100), shares=(base, other / other.sum()))
+        rows.append([expit(bhd.compare_counts(data, n_resamples=1, rng=0).log_bf10), is_h1])
+    table = pd.DataFrame(rows, columns=["stated", "true"])
+    bins = table.groupby(pd.cut(table["stated"], [0, 0.25, 0.5, 0.75, 0.95, 1]), observed=True)
+    return bins.mean().assign(tables=bins.size()).round(2)
 
 
 def vector_rates(p: int, totals: tuple[int, int], runs: int) -> str:
@@ -144,8 +228,11 @@ def main(runs: int) -> None:
         print(f"{name:<42}{rates(scenario, runs)}", flush=True)
     for name, scenario in alternatives.items():
         print(f"{name:<42}{rates(scenario, runs // 4)}", flush=True)
-    for sigma in (0.2, 0.5, 1.0):
-        print(f"Coverage of 89% intervals, changes of SD {sigma}: {coverage(sigma, runs // 4):.3f}")
+    print(f"{'Coverage of 89% intervals':<42}   changed       all  strongest     width")
+    for name, change in changes().items():
+        figures = "".join(f"{value:>10.2f}" for value in coverage(change, runs // 4))
+        print(f"{name:<42}{figures}", flush=True)
+    print(f"Probability of H1, with half the tables from each prior\n{reliability(2 * runs)}")
     print("Two vectors: resampled X², G, Zelterman, Plunkett-Park, Chan; the first four analytic;")
     print("BF10 > 3 with the default priors and with Dirichlet(1)")
     for p, totals in ((20, (500, 500)), (1000, (500, 500)), (10_000, (500, 2000))):

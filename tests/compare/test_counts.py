@@ -11,9 +11,17 @@ from scipy import integrate, sparse, stats
 import bayeshd as bhd
 from bayeshd.compare.counts import posterior
 from bayeshd.compare.counts.contrast import Contrast, Units
-from bayeshd.compare.counts.permutation import category_pvalues
+from bayeshd.compare.counts.permutation import Permuted
 from bayeshd.counts._dirichlet.table import Table
-from benchmarks.counts_calibration import changed, coverage, scenarios, simulated, zipf
+from benchmarks.counts_calibration import (
+    changed,
+    changes,
+    coverage,
+    reliability,
+    scenarios,
+    simulated,
+    zipf,
+)
 
 compare = partial(bhd.compare_counts, n_resamples=99, rng=0)
 CHANGES = ["estimate", "lower", "upper"]
@@ -79,11 +87,15 @@ def test_quadrature_matches_scipy(quasi_counts):
     grid, narrow = np.sinh(np.linspace(-5, 5, 200_001)), stats.t(4, scale=0.3).pdf
     expected = math.log(integrate.trapezoid(joint(grid, narrow), grid))
     assert likelihood.log_bayes_factors(np.array([0.3]))[0, 0] == pytest.approx(expected, abs=0.005)
-    density = joint(grid, lambda x: 0.9 * narrow(x) + 0.1 * stats.t(4).pdf(x))
-    cumulative = integrate.cumulative_trapezoid(density, grid, initial=0)
-    quantiles = np.interp([0.1, 0.5, 0.9], cumulative / cumulative[-1], grid)
-    found = likelihood.quantiles(np.array([0.3]), np.ones(1), [0.1, 0.5, 0.9])[:, 0]
-    assert found == pytest.approx(quantiles, abs=0.01 * np.ptp(quantiles))
+
+    def quantiles(prior):
+        cumulative = integrate.cumulative_trapezoid(joint(grid, prior), grid, initial=0)
+        return np.interp([0.5, 0.1, 0.9], cumulative / cumulative[-1], grid)
+
+    shrunk = quantiles(lambda x: 0.9 * narrow(x) + 0.1 * stats.t(4).pdf(x))
+    both = np.r_[shrunk, quantiles(stats.t(4, scale=2).pdf)]
+    found = likelihood.summary(np.array([0.3]), np.ones(1), 0.8)[:, 0]
+    assert found == pytest.approx([shrunk[0], both.min(), both.max()], abs=0.01 * np.ptp(both))
 
 
 def test_the_integral_over_the_scale_matches_scipy():
@@ -109,11 +121,21 @@ def test_copies_of_a_category_are_not_fresh_evidence():
 
 
 def test_step_down_pvalues_by_hand():
-    deviances = np.array([[5.0, 3, 1], [6, 0, 0], [4, 2, 2], [0, 4, 0], [1, 1, 0]])
-    plain, adjusted = category_pvalues(np.pad(deviances, ((0, 0), (3, 0))))
-    assert (plain.tolist(), adjusted.tolist()) == ([0.4, 0.4, 0.4], [0.4, 0.4, 0.4])
-    deviances[3, 2] = 5.5
-    assert category_pvalues(np.pad(deviances, ((0, 0), (3, 0))))[1].tolist() == [0.6, 0.6, 0.6]
+    def pvalues(null):
+        return Permuted(
+            np.r_[0, 0, 0, 3, 1, 5.0], np.pad(null, ((0, 0), (3, 0)))
+        ).category_pvalues()
+
+    null = np.array([[0, 0, 6.0], [2, 2, 4], [4, 0, 0], [1, 0, 1]])
+    assert pvalues(null).tolist() == [[0.4, 0.4, 0.4], [0.4, 0.4, 0.4]]
+    null[2, 1] = 5.5
+    assert pvalues(null).tolist() == [[0.4, 0.6, 0.4], [0.6, 0.6, 0.6]]
+    assert pvalues(np.tile(null, (3000, 1)))[0] * 12_001 == pytest.approx([3001, 6001, 3001])
+
+
+def test_a_category_that_a_group_lacks_has_a_share_of_exactly_zero():
+    shares = compare(bhd.datasets.twins()).effects[["share", "reference_share"]].to_numpy()
+    assert shares[shares > 0].min() > 1e-9
 
 
 @given(st.integers(0, 2**32 - 1))
@@ -240,6 +262,8 @@ def outcomes(scenario, runs):
         "depth 100 and 20,000",
         "concentration 5 and 200, n = 40, 10",
         "16 subjects x 4 rows, clusters=",
+        "mite, 2 rows and 30",
+        "log-normal 1.5 and 0.7, n = 40, 10",
     ],
 )
 def test_nulls_stay_quiet(name):
@@ -247,11 +271,24 @@ def test_nulls_stay_quiet(name):
 
 
 @pytest.mark.slow
-def test_changes_are_found_and_intervals_cover_them():
+def test_changes_are_found():
     for name in ("1 category x 4", "every other category x 1.6"):
         test, _, evidence = outcomes(scenarios()[1][name], 100)
         assert (test > 0.5, evidence > 0.3) == (True, True)
-    assert 0.8 < coverage(0.5, 20) < 0.95
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["3 categories x 2", "twins, 3 categories x 2"])
+def test_intervals_cover_the_few_categories_that_changed(name):
+    scaled, every, strongest, _ = coverage(changes()[name], 60)
+    assert (0.85 < scaled < 0.98, every > 0.89, strongest > 0.85) == (True, True, True)
+
+
+@pytest.mark.slow
+def test_posterior_probabilities_of_h1_come_true():
+    table = reliability(200).query("tables >= 30")
+    assert len(table) >= 3
+    assert table["true"].to_numpy() == pytest.approx(table["stated"].to_numpy(), abs=0.12)
 
 
 @pytest.mark.parametrize("copies", [1, 4])

@@ -6,22 +6,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import gammaln
 
 from bayeshd.compare.counts import posterior
 from bayeshd.compare.counts.contrast import Contrast, Units
-from bayeshd.compare.counts.permutation import (
-    PARTS,
-    Permuter,
-    category_pvalues,
-    headline_statistics,
-)
+from bayeshd.compare.counts.permutation import PARTS, Permuted
 from bayeshd.compare.counts.result import CountComparison
 from bayeshd.core.options import check_positive, check_probability
 from bayeshd.core.permutations import design_codes
 from bayeshd.core.random import Seed, as_seed
-from bayeshd.core.resampling import N_RESAMPLES, Null, calibrate_statistic
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options, calibrate_statistic
 from bayeshd.counts._dirichlet.moments import moment_concentration
 from bayeshd.counts._dirichlet.table import Array, Table, as_counts
 from bayeshd.results import BayesFactor, Sensitivity, TestResult
@@ -69,7 +63,8 @@ def compare_counts(
     prior_scale : float
         The prior median of the scale of the natural-log fold changes.
     ci_prob : float
-        The probability of the equal-tailed intervals.
+        The least posterior probability of each interval, whether the categories are shrunk
+        together or taken one at a time.
     null : {"resampling"}
     n_resamples : int
     rng : int or numpy.random.Generator, optional
@@ -106,18 +101,21 @@ def compare_counts(
 
     units = Units.of(table, stratum_codes, cluster_codes)
     contrasts = _each_against_the_rest(units, groups, baseline)
-    permuter = Permuter(units, n_resamples, as_seed(rng), n_jobs, progressbar)
-    statistics = permuter.statistics(contrasts)
+    seed = as_seed(rng)
+    options = Options(null, n_resamples, seed, n_jobs, progressbar)
+    permuted = Permuted.of(units, contrasts, options)
     resamples = "permutations" + " of clusters" * (clusters is not None)
     resamples += " within strata" * (strata is not None)
-    test, *parts = _tests(table, statistics, null, resamples)
+    test, *parts = _tests(table, permuted, null, resamples)
 
     effects = {}
     for code, label in enumerate(groups):
         contrast = contrasts[0] if len(groups) == 2 else Contrast(units, code, baseline)
         if code != baseline and contrast.is_estimable:
-            own = statistics if len(groups) == 2 else permuter.statistics([contrast])
-            effects[label] = _effects(table, contrast, own, prior_scale, ci_prob)
+            own = permuted if len(groups) == 2 else Permuted.of(units, [contrast], options)
+            effects[label] = _effects(
+                table, contrast, own.category_pvalues(n_jobs), prior_scale, ci_prob
+            )
         elif code != baseline:
             notes += (f"{label} shares too few strata with the reference to have fold changes.",)
     return CountComparison(
@@ -131,7 +129,7 @@ def compare_counts(
         compared=tuple(effects),
         ci_prob=ci_prob,
         notes=(*table.notes, *notes, *_design_notes(units, table)),
-        seed=permuter.seed,
+        seed=seed,
     )
 
 
@@ -150,9 +148,7 @@ def _each_against_the_rest(
     return contrasts
 
 
-def _tests(
-    table: Table, statistics: NDArray[np.floating], null: Null, resamples: str
-) -> list[TestResult]:
+def _tests(table: Table, permuted: Permuted, null: Null, resamples: str) -> list[TestResult]:
     def result(method: str, statistic_name: str, column: Array) -> TestResult:
         return TestResult(
             method=method,
@@ -168,7 +164,7 @@ def _tests(
         )
 
     names = [("Welch-type combined test on proportions", "combined score"), *PARTS]
-    columns = headline_statistics(statistics).T
+    columns = permuted.headline().T
     return [result(*name, column) for name, column in zip(names, columns, strict=True)]
 
 
@@ -198,8 +194,10 @@ def _bayes_factor(table: Table, contrasts: list[Contrast], prior_scale: float) -
             "many": f"log-fold changes ~ Student t(4) x s, with s ~ half-Cauchy({prior_scale:g})",
             "one": "a category picked in proportion to its share; its log-fold change ~ Student "
             f"t(4) x {posterior.LONE_SCALE_FACTOR * prior_scale:g}",
-            "intervals": "as for many, but s is kept away from 0 and a tenth of the categories "
+            "estimates": "as for many, but s is kept away from 0 and a tenth of the categories "
             f"have s of at least {posterior.LARGE_SCALE:g}",
+            "intervals": "each spans the interval under that prior and the one under Student "
+            f"t(4) x {posterior.WIDE_SCALE:g}",
         },
         notes=(
             "The Bayes factor rests on the groups' mean proportions and their dispersions, not on "
@@ -210,16 +208,12 @@ def _bayes_factor(table: Table, contrasts: list[Contrast], prior_scale: float) -
 
 
 def _effects(
-    table: Table,
-    contrast: Contrast,
-    statistics: NDArray[np.floating],
-    prior_scale: float,
-    ci_prob: float,
+    table: Table, contrast: Contrast, pvalues: Array, prior_scale: float, ci_prob: float
 ) -> pd.DataFrame:
     changes = posterior.fold_changes(contrast, prior_scale, ci_prob)
     values = [
         *(table.widen(row[:-1], fill=row[-1]) for row in changes),
-        *table.widen(np.array(category_pvalues(statistics)), fill=1.0),
+        *table.widen(pvalues, fill=1.0),
         *table.widen(contrast.observed.means[:, 0]),
     ]
     names = ["estimate", "lower", "upper", "pvalue", "adjusted_pvalue", "reference_share", "share"]

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import kl_div
 
 from bayeshd.core.gram import Gram
 from bayeshd.counts._dirichlet.table import Array, Codes, Table, ratio
@@ -22,10 +21,15 @@ from bayeshd.counts._dirichlet.table import Array, Codes, Table, ratio
 BORROWED_ROWS = 10
 # A category gets half the weight in sums over categories once it is spread over this many rows.
 HALF_WEIGHT_ROWS = 10
-SKEWNESS_ALLOWANCE = 2
+# The steadier group's level of dispersion is raised as if by this many of the other group's rows.
+DOUBTED_ROWS = 2
+# Both were set by simulation, on Dirichlet, log-normal and real rows.
+RARITY_ALLOWANCE = 2
+MISSED_TAIL_ALLOWANCE = 1.5
 LEAST_DENSITY_FOR_DENSE = 0.1
 MOST_ROWS_FOR_CORRELATION = 600
 BLOCK_WIDTH = 1024
+TINY = 1e-300
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,29 +64,22 @@ class Estimates:
 
     Without the first axis: `variance` is the plain, unbiased variance of the difference.
     `support` is about how many rows' worth of a category the less precise side can expect.
-    `disparity` runs from 0, for equal dispersions, to 1.
+    `caution` is a factor of at least 1 on the variances, for skewness.
     """
 
     means: Array
     exposures: Array
     variance: Array
     support: Array
-    disparity: Array
-
-    @property
-    def caution(self) -> Array:
-        """A factor on the variances for the skewness of a rare category in unequal dispersions.
-
-        That bends a statistic by a term of order disparity / support. Permutations cannot show
-        it, since they even out the dispersions.
-        """
-        return 1 + SKEWNESS_ALLOWANCE * self.disparity / (self.support + 1)
+    caution: Array
 
     @property
     def deviance(self) -> Array:
         """The quasi-likelihood ratio statistic for equal shares in each category."""
-        common = (self.means * self.exposures).sum(axis=0) / self.exposures.sum(axis=0)
-        return 2 * np.maximum((self.exposures * kl_div(self.means, common)).sum(axis=0), 0)
+        counts = self.means * self.exposures
+        common = counts.sum(axis=0) / self.exposures.sum(axis=0)
+        logs = np.log(np.maximum(self.means, TINY) / np.maximum(common, TINY))
+        return 2 * np.maximum((counts * logs).sum(axis=0), 0)
 
 
 class Contrast:
@@ -157,33 +154,54 @@ class Contrast:
         noise = _both_sides(inside @ noise, noise.sum()) / sizes
         means = sums / sizes
         variances = np.maximum(squares - sums * means, 0) / (sizes - 1)
-        dispersions = self._dispersions(means, variances, noise)
+        levels = self._levels(means, variances, noise)
+        dispersions = self._dispersions(means, variances, levels)
         if self.strata.any():
             means, sizes, unexplained = self._stratify(inside, sums, variances)
             dispersions, variances = dispersions * unexplained, variances * unexplained
         least = noise * np.maximum(1 - self.pooled, noise)
         dispersions = np.maximum(dispersions, least)
+        support = self.pooled * sizes.min() / dispersions.max(axis=0)
         return Estimates(
             means=means,
             exposures=sizes / dispersions,
             variance=(variances / sizes).sum(axis=0),
-            support=self.pooled * sizes.min() / dispersions.max(axis=0),
-            disparity=((dispersions[1] - dispersions[0]) / dispersions.sum(axis=0)) ** 2,
+            support=support,
+            caution=self._caution(means, levels, dispersions, support),
         )
 
-    def _dispersions(self, means: Array, variances: Array, noise: Array) -> Array:
+    def _levels(self, means: Array, variances: Array, noise: Array) -> Array:
+        """Each side's variance-to-mean ratio over all categories."""
+        metric = ratio(1, np.sqrt(self.pooled))[:, None]
+        return np.maximum(ratio(variances @ metric, (means * (1 - means)) @ metric), noise)
+
+    def _dispersions(self, means: Array, variances: Array, levels: Array) -> Array:
         """Variance-to-mean ratios: a side's own, shrunk to (side's level) x (category's level).
 
         A category that an overdispersed group happened to miss has no variance there, and an
-        unshrunk t statistic would call that a difference.
+        unshrunk t statistic would call that a difference. Likewise, two or three rows are often
+        far more alike than their population.
         """
-        df, metric = self._sizes[:, None, None] - 1, ratio(1, np.sqrt(self.pooled))[:, None]
-        side = np.maximum(ratio(variances @ metric, (means * (1 - means)) @ metric), noise)
-        category = ratio((df * variances / side).sum(axis=0), (df * means).sum(axis=0))
-        borrowed = side * category
-        support = np.minimum(ratio(df * means, borrowed), df)
+        df = self._sizes[:, None, None] - 1
+        mass = df * means
+        borrowed = levels * ratio((df / levels * variances).sum(axis=0), mass.sum(axis=0))
+        support = np.minimum(ratio(mass, borrowed), df)
         own = support * ratio(variances, means)
-        return (own + BORROWED_ROWS * borrowed) / (support + BORROWED_ROWS)
+        doubt = (levels.max(axis=0) / levels) ** (DOUBTED_ROWS / (df + DOUBTED_ROWS))
+        return doubt * (own + BORROWED_ROWS * borrowed) / (support + BORROWED_ROWS)
+
+    def _caution(self, means: Array, levels: Array, dispersions: Array, support: Array) -> Array:
+        """Permutations even out unequal dispersions, so they cannot show two effects of skewness.
+
+        A rare category bends a statistic by a term of order 1 / support. And if the noisier side
+        happened to miss a long tail, both its mean and the category's level of dispersion are too
+        low, the more so the more of the rows it has.
+        """
+        rarity = _imbalance(dispersions) ** 2 / (support + 1)
+        noisier = _imbalance(levels)
+        row_share = self._sizes[(noisier > 0).astype(int)] / len(self.rows)
+        missed_tail = np.maximum(-2 * row_share * noisier * np.abs(noisier) * _imbalance(means), 0)
+        return 1 + RARITY_ALLOWANCE * rarity + MISSED_TAIL_ALLOWANCE * missed_tail
 
     def _stratify(self, inside: Array, sums: Array, variances: Array) -> tuple[Array, Array, Array]:
         """Mantel-Haenszel means, their effective sizes, and the variance left within strata."""
@@ -239,4 +257,11 @@ class Contrast:
 
 
 def _both_sides(inside: Array, total: Array | float) -> Array:
-    return np.stack([np.maximum(total - inside, 0), inside])
+    """The rest of the total, without what rounding leaves of a true zero, and then `inside`."""
+    rest = total - inside
+    return np.stack([rest * (rest > 1e-13 * total), inside])
+
+
+def _imbalance(sides: Array) -> Array:
+    """From -1 to 1, and positive where the second side is the larger."""
+    return (sides[1] - sides[0]) / (sides[0] + sides[1] + TINY)

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from bayeshd.compare.counts.contrast import Contrast, Estimates, Units
 from bayeshd.core.multiplicity import combine_statistics
 from bayeshd.core.options import check_count
+from bayeshd.core.parallel import parallel_map
 from bayeshd.core.permutations import permutations
-from bayeshd.core.resampling import MOST_RESAMPLES, batch_size_for, resample, upper_tail
+from bayeshd.core.resampling import MOST_RESAMPLES, Options, batch_size_for, upper_tail
 from bayeshd.counts._dirichlet.table import Array, Codes, ratio
 
 PARTS = (
@@ -38,63 +39,52 @@ def _studentise(estimates: Estimates, pooled: Array) -> tuple[Array, Array, Arra
     return squared.sum(axis=1) / variance, total, estimates.deviance / caution
 
 
-@dataclass(frozen=True)
-class Permuter:
-    """Runs the permutations of one call."""
+@dataclass(frozen=True, eq=False)
+class Permuted:
+    """The three `PARTS` and then, for a single contrast, each category's deviance."""
 
-    units: Units
-    n_resamples: int
-    seed: int
-    n_jobs: int | None
-    progressbar: bool
+    observed: NDArray[np.floating]
+    null: NDArray[np.floating]
 
-    def __post_init__(self) -> None:
-        most = min(MOST_RESAMPLES, MOST_STORED // self.units.shares.shape[1])
-        check_count("n_resamples", self.n_resamples, most=most)
-
-    def statistics(self, contrasts: Sequence[Contrast]) -> NDArray[np.floating]:
-        """The three `PARTS` and then, for a single contrast, each category's deviance.
-
-        Row 0 is the observed data. Labels move only among the units that the contrasts use.
-        """
+    @classmethod
+    def of(cls, units: Units, contrasts: Sequence[Contrast], options: Options) -> "Permuted":
+        """Labels move only among the units that the contrasts use."""
+        n, p = units.shares.shape
+        check_count("n_resamples", options.n_resamples, most=min(MOST_RESAMPLES, MOST_STORED // p))
         used = np.unique(np.concatenate([contrast.rows for contrast in contrasts]))
-        codes = self.units.codes[used]
+        codes = units.codes[used]
 
         def statistic(labellings: Codes) -> NDArray[np.float32]:
             sums, largest = np.zeros((2, len(labellings))), np.zeros(len(labellings))
             for contrast in contrasts:
-                members = labellings[:, np.searchsorted(used, contrast.rows)] == contrast.group
+                members = (labellings == contrast.group)[:, np.searchsorted(used, contrast.rows)]
                 welch, total, deviance = _studentise(contrast.estimate(members), contrast.pooled)
                 sums += [welch, total]
                 largest = np.maximum(largest, deviance.max(axis=1))
             each = [deviance] if len(contrasts) == 1 else []
             return np.column_stack([*sums / len(contrasts), largest, *each]).astype(np.float32)
 
-        n, p = self.units.shares.shape
-        null = resample(
-            statistic,
-            permutations(codes, self.units.strata[used]),
-            n_resamples=self.n_resamples,
-            rng=self.seed,
-            batch_size=batch_size_for(n + ARRAYS_PER_RESAMPLE * p),
-            n_jobs=self.n_jobs,
-            progressbar=self.progressbar,
-        )
-        return np.vstack([statistic(codes[None]), null])
+        draw = permutations(codes, units.strata[used])
+        batch_size = batch_size_for(n + ARRAYS_PER_RESAMPLE * p)
+        return cls(statistic(codes[None])[0], options.resample(statistic, draw, batch_size))
 
+    def headline(self) -> Array:
+        """The combination of the `PARTS`, and then each of them. Row 0 is the observed data."""
+        parts = np.vstack([self.observed[: len(PARTS)], self.null[:, : len(PARTS)]], dtype=float)
+        return np.column_stack([combine_statistics(parts), parts])
 
-def headline_statistics(statistics: NDArray[np.floating]) -> Array:
-    """The combination of the `PARTS`, and then each of them."""
-    parts = statistics[:, : len(PARTS)].astype(float)
-    return np.column_stack([combine_statistics(parts), parts])
+    def category_pvalues(self, n_jobs: int | None = 1) -> Array:
+        """Each category's p-value, plain and by Westfall and Young's step-down maximum."""
+        order = np.argsort(self.observed[len(PARTS) :])
+        observed = self.observed[len(PARTS) + order]
 
+        def reached(block: NDArray) -> Array:
+            deviances = block[:, len(PARTS) + order]
+            nulls = deviances, np.maximum.accumulate(deviances, axis=1)
+            return np.rint([upper_tail(observed, null) * (len(null) + 1) - 1 for null in nulls])
 
-def category_pvalues(statistics: NDArray) -> tuple[Array, Array]:
-    """Each category's p-value, plain and by Westfall and Young's step-down maximum."""
-    deviances = statistics[:, len(PARTS) :]
-    order = np.argsort(deviances[0])
-    maxima = deviances[1:, order]
-    np.maximum.accumulate(maxima, axis=1, out=maxima)
-    adjusted = np.empty(len(order))
-    adjusted[order[::-1]] = np.maximum.accumulate(upper_tail(deviances[0, order], maxima)[::-1])
-    return upper_tail(deviances[0], deviances[1:]), adjusted
+        size = batch_size_for(len(order), most=4096)
+        blocks = np.split(self.null, range(size, len(self.null), size))
+        counts = np.sum(parallel_map(reached, blocks, n_jobs=n_jobs), axis=0)
+        counts[1] = np.maximum.accumulate(counts[1, ::-1])[::-1]
+        return (counts[:, np.argsort(order)] + 1) / (len(self.null) + 1)

@@ -20,6 +20,7 @@ from bayeshd.results.bayes import log_mean_exp
 LONE_SCALE_FACTOR = 4
 SENSITIVITY_FACTORS = 2.0 ** np.arange(-2, 2.5, 0.5)
 LARGE_SHARE, LARGE_SCALE = 0.1, 1.0
+WIDE_SCALE = 2.0
 LARGEST_SCALE = 16
 SCALE_STEP = math.log(2) / 2
 FINE_STEPS = 32
@@ -110,18 +111,30 @@ class Likelihood:
             result[part] = np.log(areas).T + peak
         return result
 
-    def quantiles(self, scales: Array, weights: Array, levels: Sequence[float]) -> Array:
-        """Posterior quantiles, levels by categories, given the posterior weight of each scale."""
-        result, kept = np.empty((len(levels), len(self.offsets))), weights > 1e-6
+    def summary(self, scales: Array, weights: Array, ci_prob: float) -> Array:
+        """Each category's median and interval, given the posterior weight of each scale.
+
+        The interval holds both that posterior's and the one under a wide prior of its own.
+        """
+        levels, kept = [0.5, (1 - ci_prob) / 2, (1 + ci_prob) / 2], weights > 1e-6
+        result = np.empty((len(levels), len(self.offsets)))
         for part, nodes, heights, _ in self._blocks(scales.min()):
-            mass = np.zeros(nodes.shape)
+            mass = np.zeros(heights.shape)
             priors = _prior_masses(nodes, scales[kept], LARGE_SHARE)
             for prior, weight in zip(priors, weights[kept], strict=True):
                 joint = heights * prior
-                mass[:, 1:] += weight * joint / joint.sum(axis=1, keepdims=True)
-            curves = zip(mass.cumsum(axis=1) / weights[kept].sum(), nodes, strict=True)
-            result[:, part] = np.transpose([np.interp(levels, *curve) for curve in curves])
+                mass += weight * joint / joint.sum(axis=1, keepdims=True)
+            median, lower, upper = _quantiles(nodes, mass, levels)
+            alone = _quantiles(nodes, heights * _t_mass(nodes, WIDE_SCALE), levels[1:])
+            result[:, part] = median, np.minimum(lower, alone[0]), np.maximum(upper, alone[1])
         return result
+
+
+def _quantiles(nodes: Array, mass: Array, levels: Sequence[float]) -> Array:
+    """Levels by categories, from the mass between each category's nodes."""
+    below = np.pad(mass.cumsum(axis=1), ((0, 0), (1, 0)))
+    curves = zip(below / below[:, -1:], nodes, strict=True)
+    return np.transpose([np.interp(levels, *curve) for curve in curves])
 
 
 def _joint_over_scale(scales: Array, curve: Array, prior_scale: float) -> tuple[Array, Array]:
@@ -173,8 +186,9 @@ def log_bf_one(contrasts: Sequence[Contrast], prior_scales: Array) -> Array:
 def fold_changes(contrast: Contrast, prior_scale: float, ci_prob: float) -> Array:
     """The posterior median and interval of each log-fold change; last, of an empty category's.
 
-    The prior of the Bayes factor gives intervals that are too short, so here the scale's density
-    falls to zero at zero, and a tenth of the categories may change a lot whatever the scale.
+    The prior of the Bayes factor shrinks too much, so here the scale's density falls to zero at
+    zero, and a tenth of the categories may change a lot whatever the scale. Even so, a prior that
+    is learnt from all categories covers only on average over them: it misses the few that changed.
     """
     likelihood = Likelihood.of(contrast).with_empty_category()
     scales = likelihood.scales()
@@ -183,4 +197,4 @@ def fold_changes(contrast: Contrast, prior_scale: float, ci_prob: float) -> Arra
     joint += np.minimum(fine, math.log(prior_scale))
     nearness = np.maximum(1 - np.abs(np.log(scales)[:, None] - fine) / SCALE_STEP, 0)
     weights = nearness @ np.exp(joint - logsumexp(joint))
-    return likelihood.quantiles(scales, weights, [0.5, (1 - ci_prob) / 2, (1 + ci_prob) / 2])
+    return likelihood.summary(scales, weights, ci_prob)

@@ -34,8 +34,10 @@ class CountComparison(Comparison):
         One row per category, in the input's order; with more than two groups, one per group and
         category. `estimate`, `lower` and `upper` are the posterior median and interval of the
         natural log of `share / reference_share`, the ratio of the category's mean proportion of
-        a sample in the group to that in the reference. `adjusted_pvalue` holds the family-wise
-        error rate over the whole table. An all-zero category keeps its prior, with p = 1.
+        a sample in the group to that in the reference. The median is shrunk towards 0, and the
+        interval is widened to hold the category's unshrunk interval too. `adjusted_pvalue` holds
+        the family-wise error rate over the whole table. An all-zero category keeps its prior,
+        with p = 1.
     group_summary : pandas.DataFrame
         Each group's size, median row total and moment estimate of the concentration.
     reference, compared
@@ -55,8 +57,9 @@ class CountComparison(Comparison):
         return (
             f"Estimates are shrunken natural-log fold changes of a category's mean share of the "
             f"row total, in {others} relative to {self.reference}, with "
-            f"{100 * self.ci_prob:g}% intervals. Shares sum to one, so a rise in one category "
-            "lowers the others: these are not changes in absolute abundance."
+            f"{100 * self.ci_prob:g}% intervals that hold with or without the shrinkage. Shares "
+            "sum to one, so a rise in one category lowers the others: these are not changes in "
+            "absolute abundance."
         )
 
     def report(self) -> str:
