@@ -133,12 +133,19 @@ def test_bayes_factor_against_r_and_against_scipy():
     two = counts.bayes_factor(X, Y, prior_concentration=2, null_prior_concentration=3)
     assert two.log_bf10 == pytest.approx(2.07744929533047)
 
-    def evidence(x, a):
-        flat = stats.multinomial.logpmf(x, sum(x), np.full(8, 1 / 8)) + sum(x) * math.log(8)
-        return stats.dirichlet_multinomial.logpmf(x, np.full(8, a), sum(x)) - flat
+    def evidence(counts, a):
+        x = np.delete(counts, 2)  # Empty in both.
+        flat = stats.multinomial.logpmf(x, sum(x), np.full(7, 1 / 7)) + sum(x) * math.log(7)
+        return stats.dirichlet_multinomial.logpmf(x, np.full(7, a), sum(x)) - flat
 
     expected = evidence(X, 2 * 37 / 80) + evidence(Y, 2 * 43 / 80) - evidence(np.add(X, Y), 2)
-    assert counts.bayes_factor(X, Y, drop_empty=False).log_bf10 == pytest.approx(expected)
+    assert counts.bayes_factor(X, Y).log_bf10 == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("test", TESTS)
+def test_workers_do_not_change_the_redrawn_tables(test):
+    one, two = (test(X, Y, n_resamples=2500, rng=0, n_jobs=n, progressbar=False) for n in (1, 2))
+    assert np.array_equal(one.null_distribution, two.null_distribution)
 
 
 @pytest.mark.parametrize(

@@ -83,14 +83,14 @@ class PredictiveCheck(Result):
         return Page("Predictive check", str(self.shape), sections=sections)
 
 
-def predictive_check(tree: Any, *, ci_prob: float = 0.89) -> PredictiveCheck:
+def predictive_check(posterior: Any, *, ci_prob: float = 0.89) -> PredictiveCheck:
     """Compare a table's zeros and overdispersion with those of its posterior predictive draws.
 
     Parameters
     ----------
-    tree : xarray.DataTree
+    posterior : xarray.DataTree
         With one observed table of counts and its draws, as after
-        ``pm.sample_posterior_predictive(tree, model, extend_inferencedata=True)``.
+        ``pm.sample_posterior_predictive(posterior, model, extend_inferencedata=True)``.
     ci_prob : float
 
     Examples
@@ -99,12 +99,12 @@ def predictive_check(tree: Any, *, ci_prob: float = 0.89) -> PredictiveCheck:
     >>> tables = np.random.default_rng(0).multinomial(20, [0.5, 0.3, 0.2], size=(1, 100, 30))
     >>> draws = xr.Dataset({"counts": (("chain", "draw", "row", "category"), tables)})
     >>> seen = draws.isel(chain=0, draw=0)
-    >>> tree = xr.DataTree.from_dict({"observed_data": seen, "posterior_predictive": draws})
-    >>> predictive_check(tree).to_frame().columns.tolist()
+    >>> groups = {"observed_data": seen, "posterior_predictive": draws}
+    >>> predictive_check(xr.DataTree.from_dict(groups)).to_frame().columns.tolist()
     ['observed', 'predicted', 'lower', 'upper', 'pvalue']
     """
     check_probability("ci_prob", ci_prob)
-    groups = getattr(tree, "children", {})
+    groups = getattr(posterior, "children", {})
     names = [
         name
         for name, table in getattr(groups.get("observed_data"), "data_vars", {}).items()
@@ -113,11 +113,11 @@ def predictive_check(tree: Any, *, ci_prob: float = 0.89) -> PredictiveCheck:
     if len(names) != 1:
         raise ValueError(
             "predictive_check needs one observed table of counts and its posterior predictive "
-            "draws. Add them with pm.sample_posterior_predictive(tree, model, "
+            "draws. Add them with pm.sample_posterior_predictive(posterior, model, "
             "extend_inferencedata=True)."
         )
-    seen = tree["observed_data"][names[0]]
-    draws = tree["posterior_predictive"][names[0]].values.reshape(-1, *seen.shape)
+    seen = posterior["observed_data"][names[0]]
+    draws = posterior["posterior_predictive"][names[0]].values.reshape(-1, *seen.shape)
     features = pd.Index(FEATURES, name="feature")
     categories = pd.Index(seen[seen.dims[1]].values, name="category")
     zeros = np.array([(draw == 0).mean(axis=0) for draw in draws])

@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 from bayeshd.core.options import check_choice
 from bayeshd.core.permutations import design_codes, indicators, permutations
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null, batch_size_for, calibrate_statistic, resample
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options, batch_size_for, calibrate_statistic
 from bayeshd.counts._dirichlet.fit import require_mixed_rows, starting_point, warn_unless
 from bayeshd.counts._dirichlet.likelihood import Likelihood
 from bayeshd.counts._dirichlet.moments import moment_concentration
@@ -77,15 +77,8 @@ def dirichlet_multinomial_test(
 
     def permuted() -> tuple[Array, str]:
         draw = permutations(table.codes, *(c if c is None else c[table.rows] for c in design))
-        return resample(
-            compute,
-            draw,
-            n_resamples=n_resamples,
-            rng=rng,
-            batch_size=batch_size,
-            n_jobs=n_jobs,
-            progressbar=progressbar,
-        ), "permutations"
+        options = Options(null, n_resamples, rng, n_jobs, progressbar)
+        return options.resample(compute, draw, batch_size), "permutations"
 
     subject = "composition and dispersion" if is_ratio else "mean composition"
     return TestResult(

@@ -76,13 +76,13 @@ class DirichletPosterior(Result):
 
 
 def dirichlet_posterior(
-    x: Any, *, prior_concentration: Any = 1.0, ci_prob: float = 0.89
+    data: Any, *, prior_concentration: Any = 1.0, ci_prob: float = 0.89
 ) -> DirichletPosterior:
     """The posterior of the probabilities behind one multinomial vector of counts.
 
     Parameters
     ----------
-    x : sequence or pandas.Series
+    data : sequence or pandas.Series
     prior_concentration : float, sequence or pandas.Series
         The prior's parameter, for all categories or for each. A Series is matched by name.
     ci_prob : float
@@ -93,7 +93,7 @@ def dirichlet_posterior(
     [0.4, 0.1, 0.5]
     """
     check_probability("ci_prob", ci_prob)
-    counts, names = one_vector(x, "dirichlet_posterior")
+    counts, names = one_vector(data, "dirichlet_posterior")
     check_count("The number of categories", len(counts), least=2)
     if isinstance(prior_concentration, pd.Series):
         prior_concentration = prior_concentration.rename(index=str).reindex(names)
@@ -114,14 +114,13 @@ def bayes_factor(
     *data: Any,
     prior_concentration: float | None = None,
     null_prior_concentration: float | None = None,
-    drop_empty: bool = True,
 ) -> BayesFactor:
     """The closed-form Bayes factor for a difference between two multinomial vectors.
 
     H1 gives each vector its own symmetric Dirichlet prior, and H0 one to both. By default H0's
     parameter is 2 and H1 splits it between the vectors in proportion to their totals, so that both
     expect the same pooled counts and only the split is evidence. The textbook choice, 1 for all
-    three, reads sparseness itself as a difference.
+    three, reads sparseness itself as a difference. Categories that are empty in both are set aside.
 
     Parameters
     ----------
@@ -131,8 +130,6 @@ def bayes_factor(
         The same parameter a for each vector under H1, in place of the default.
     null_prior_concentration : float, optional
         The parameter under H0; a if that is given. R's BayesFactor uses 2a - 1.
-    drop_empty : bool
-        Whether to leave out categories that are empty in both vectors, which changes the value.
 
     Examples
     --------
@@ -154,7 +151,7 @@ def bayes_factor(
     pair = Vectors.of(data, "bayes_factor")
     shared = null_prior_concentration or prior_concentration or 2.0
     own = [prior_concentration or shared * total / sum(pair.totals) for total in pair.totals]
-    width = len(pair.x) if drop_empty else pair.shape.p
+    width = len(pair.x)
 
     def log_evidence(counts: Array, a: float) -> float:
         cells = np.sum(gammaln(counts + a) - gammaln(a))
@@ -168,7 +165,7 @@ def bayes_factor(
             for factor in SENSITIVITY_FACTORS
         ]
     )
-    notes = [note for note in pair.notes if drop_empty or "empty in both" not in note]
+    notes = list(pair.notes)
     if not np.isclose(shared, sum(own)) and np.median(pair.pooled) < 5:
         notes.append(
             "With counts this sparse, these priors can favour a hypothesis for the shape of the "

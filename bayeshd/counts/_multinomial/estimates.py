@@ -82,19 +82,19 @@ class MultinomialFit(Result, CountMoments):
 
 
 def fit_multinomial(
-    x: Any, *, order: Literal["increasing", "decreasing"] | None = None, constraints: Any = None
+    data: Any, *, order: Literal["increasing", "decreasing"] | None = None, constraints: Any = None
 ) -> MultinomialFit:
     """Estimate the probabilities behind one vector of counts, with or without restrictions.
 
     Parameters
     ----------
-    x : sequence or pandas.Series
+    data : sequence or pandas.Series
         One multinomial sample of independent items.
     order : {"increasing", "decreasing"}, optional
         The probabilities may not fall, or not rise, from one category to the next. The estimate
         is the isotonic regression of the observed shares.
     constraints : scipy.optimize.LinearConstraint or list of them, optional
-        ``lb <= A @ probabilities <= ub``, with the columns of A in the order of `x`.
+        ``lb <= A @ probabilities <= ub``, with the columns of A in the order of `data`.
 
     Examples
     --------
@@ -107,7 +107,7 @@ def fit_multinomial(
     """
     if order is not None:
         check_choice("order", order, ("increasing", "decreasing"))
-    counts, names = one_vector(x, "fit_multinomial")
+    counts, names = one_vector(data, "fit_multinomial")
     total, p = int(counts.sum()), len(counts)
     check_count("The total count", total)
     estimate, converged = counts / total, True

@@ -12,7 +12,7 @@ from scipy.special import chdtrc, ndtr, xlog1py
 
 from bayeshd.core.options import check_choice
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null, batch_size_for, calibrate_statistic, resample
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options, batch_size_for, calibrate_statistic
 from bayeshd.counts._dirichlet.table import Array
 from bayeshd.counts._multinomial.vectors import DIFFERENT, SAME, Vectors
 from bayeshd.results import TestResult
@@ -21,7 +21,12 @@ LEAST_EXPECTED = 5
 
 
 def pearson(
-    *data: Any, null: Null = "resampling", n_resamples: int = N_RESAMPLES, rng: Seed = None
+    *data: Any,
+    null: Null = "resampling",
+    n_resamples: int = N_RESAMPLES,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+    progressbar: bool = True,
 ) -> TestResult:
     """Pearson's chi-squared test that two multinomial vectors share their probabilities.
 
@@ -32,8 +37,7 @@ def pearson(
         Every counted item must be independent; for replicate rows use `compare_counts`.
     null : {"resampling", "analytic"}
         Redraw the table given both margins, which is exact; or the asymptotic law.
-    n_resamples : int
-    rng : int or numpy.random.Generator, optional
+    n_resamples, rng, n_jobs, progressbar
 
     Examples
     --------
@@ -47,11 +51,17 @@ def pearson(
     def statistic(x: Array) -> Array:
         return (m * x - n * (pooled - x)) ** 2 @ (1 / pooled) / (n * m)
 
-    return _test("Pearson's chi-squared test", "X²", pair, statistic, null, n_resamples, rng)
+    options = Options(null, n_resamples, rng, n_jobs, progressbar)
+    return _test("Pearson's chi-squared test", "X²", pair, statistic, options)
 
 
 def likelihood_ratio(
-    *data: Any, null: Null = "resampling", n_resamples: int = N_RESAMPLES, rng: Seed = None
+    *data: Any,
+    null: Null = "resampling",
+    n_resamples: int = N_RESAMPLES,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+    progressbar: bool = True,
 ) -> TestResult:
     """The likelihood ratio test, G = 2 Σ O log(O/E), for two multinomial vectors.
 
@@ -69,11 +79,17 @@ def likelihood_ratio(
         cells = zip((x, pair.pooled - x), expected, strict=True)
         return 2 * np.maximum(sum(xlog1py(o, (o - e) / e) - (o - e) for o, e in cells).sum(-1), 0)  # type: ignore[union-attr]
 
-    return _test("G-test (likelihood ratio)", "G", pair, statistic, null, n_resamples, rng)
+    options = Options(null, n_resamples, rng, n_jobs, progressbar)
+    return _test("G-test (likelihood ratio)", "G", pair, statistic, options)
 
 
 def zelterman(
-    *data: Any, null: Null = "resampling", n_resamples: int = N_RESAMPLES, rng: Seed = None
+    *data: Any,
+    null: Null = "resampling",
+    n_resamples: int = N_RESAMPLES,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+    progressbar: bool = True,
 ) -> TestResult:
     """Zelterman's (1987) test for two sparse multinomial vectors.
 
@@ -107,7 +123,8 @@ def zelterman(
         return (d_squared(x) - mean) / math.sqrt(variance)
 
     details = {"D2": float(d_squared(pair.x)), "null_mean": mean, "null_variance": float(variance)}
-    return _test("Zelterman's test", "z", pair, statistic, null, n_resamples, rng, details)
+    options = Options(null, n_resamples, rng, n_jobs, progressbar)
+    return _test("Zelterman's test", "z", pair, statistic, options, details)
 
 
 def chan(
@@ -116,6 +133,8 @@ def chan(
     null: Null = "resampling",
     n_resamples: int = N_RESAMPLES,
     rng: Seed = None,
+    n_jobs: int | None = None,
+    progressbar: bool = True,
 ) -> TestResult:
     """The closeness tests of Chan, Diakonikolas, Valiant and Valiant (2014).
 
@@ -135,11 +154,17 @@ def chan(
     def statistic(x: Array) -> Array:
         return _excess_squares(x, pair) @ weights / math.prod(pair.totals)
 
-    return _test(f"Chan's {norm} test", "T", pair, statistic, null, n_resamples, rng)
+    options = Options(null, n_resamples, rng, n_jobs, progressbar)
+    return _test(f"Chan's {norm} test", "T", pair, statistic, options)
 
 
 def plunkett_park(
-    *data: Any, null: Null = "resampling", n_resamples: int = N_RESAMPLES, rng: Seed = None
+    *data: Any,
+    null: Null = "resampling",
+    n_resamples: int = N_RESAMPLES,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+    progressbar: bool = True,
 ) -> TestResult:
     """Plunkett and Park's (2019) test of the Euclidean distance between two sparse multinomials.
 
@@ -162,7 +187,8 @@ def plunkett_park(
         variance = 2 * within + 4 * np.vecdot(x, y) / (n * m) ** 2
         return _excess_squares(x, pair).sum(axis=-1) / (n * m) ** 2 / np.sqrt(variance)
 
-    return _test("Plunkett-Park test", "z", pair, statistic, null, n_resamples, rng)
+    options = Options(null, n_resamples, rng, n_jobs, progressbar)
+    return _test("Plunkett-Park test", "z", pair, statistic, options)
 
 
 def _excess_squares(x: Array, pair: Vectors) -> Array:
@@ -183,9 +209,7 @@ def _test(
     symbol: str,
     pair: Vectors,
     statistic: Callable[[Array], Array],
-    null: Null,
-    n_resamples: int,
-    rng: Seed,
+    options: Options,
     details: Mapping[str, float] | None = None,
 ) -> TestResult:
     """A z has the normal law, X² and G the chi-squared, and T none."""
@@ -196,15 +220,14 @@ def _test(
     elif symbol != "T":
         analytic, details = lambda: (chdtrc(df, observed), f"chi-squared({df})"), {"df": df}
         small = np.mean(np.outer(pair.totals, pair.pooled) < LEAST_EXPECTED * sum(pair.totals))
-        if null == "analytic" and small > 0.2:
+        if options.null == "analytic" and small > 0.2:
             notes += (
                 f"{small:.0%} of the cells expect fewer than {LEAST_EXPECTED} counts, so the "
                 'chi-squared law is unreliable. Use null="resampling".',
             )
 
     def redrawn() -> tuple[Array, str]:
-        size = batch_size_for(16 * len(pair.x))
-        draws = resample(statistic, pair.redraw, n_resamples=n_resamples, rng=rng, batch_size=size)
+        draws = options.resample(statistic, pair.redraw, batch_size_for(16 * len(pair.x)))
         return draws, "tables with the same margins"
 
     return TestResult(
@@ -217,5 +240,5 @@ def _test(
         assumptions=("each vector is one multinomial sample of independent items",),
         notes=notes,
         details=details or {},
-        **calibrate_statistic(null, observed, analytic=analytic, resampled=redrawn),
+        **calibrate_statistic(options.null, observed, analytic=analytic, resampled=redrawn),
     )

@@ -19,9 +19,9 @@ DIFFERENT = "the two count vectors differ in their category probabilities"
 NUMPY_LIMIT = 10**9
 
 
-def one_vector(x: Any, method: str) -> tuple[Array, pd.Index]:
+def one_vector(vector: Any, method: str) -> tuple[Array, pd.Index]:
     """The counts and the categories' names."""
-    data = as_counts([x], method)
+    data = as_counts([vector], method)
     if data.n != 1:
         raise ValueError(
             f"{method} takes one vector of counts, not a table of {data.n} rows. Replicate rows "
