@@ -1,6 +1,6 @@
 """Level, power and coverage for colored graphs, and marginal likelihoods against closed forms.
 
-Run some parts by naming them: level, constants, examples, lattice, bridge. The last three use NUTS.
+Run some parts by naming them: level, evidence, constants and, with NUTS, examples, lattice, bridge.
 """
 
 import sys
@@ -60,12 +60,12 @@ def level() -> None:
         10,
         of_means(MARKS, joint),
     )
-    rates(
-        "level, nested colorings",
-        free,
-        10,
-        lambda d, **o: bhd.graphs.coloring_test(d, MARKS, plain, **o),
-    )
+
+    def of_colorings(smaller, larger):
+        return lambda data, **options: bhd.graphs.coloring_test(data, smaller, larger, **options)
+
+    rates("level, nested colorings", free, 10, of_colorings(MARKS, plain))
+    rates("level, nested colorings, t(5)", free, 88, of_colorings(MARKS, plain), tails=5)
     rates("power, marks' own means", free, 88, of_means(MARKS, MARKS.vertex_classes))
     network = lattice(6, 6)
     grid = ColoredGraph([list(network)], [list(network.edges)])
@@ -77,6 +77,20 @@ def level() -> None:
         table = bhd.graphs.fit(data, MARKS).parameters
         covered.append(truth.between(table["lower"], table["upper"]))
     show("coverage of 89% Wald intervals, marks", np.mean(covered), "")
+
+
+def evidence() -> None:
+    """The Bayes factor for 30 contrasts on a lattice, when one mean is shifted."""
+    network, rng = lattice(6, 6), np.random.default_rng(0)
+    grid = ColoredGraph([list(network)], [list(network.edges)])
+    for shift in (0, 1, 1.5):
+        logs = []
+        for _ in range(50):
+            data = simulate(network, 50, rng) + shift * np.eye(36)[7]
+            result = bhd.graphs.mean_bayes_factor(data, grid, means=grid.coarsest_means(), rng=rng)
+            logs.append([result.log_bf10, result.components["r = 1"].log_bf10])
+        above, below = (np.mean(sign * np.array(logs) > np.log(3), axis=0) for sign in (1, -1))
+        print(f"shift {shift}, default and r = 1: BF10 > 3 {above}, BF10 < 1/3 {below}", flush=True)
 
 
 def closed_form_graphs() -> dict[str, tuple[ColoredGraph, int]]:
@@ -154,6 +168,7 @@ def bridge() -> None:
 if __name__ == "__main__":
     parts = {
         "level": level,
+        "evidence": evidence,
         "constants": constants,
         "examples": examples,
         "lattice": lattices,

@@ -106,7 +106,9 @@ def compare_graph_means(
     means : list of lists
         A partition of the vertices.
     kind : {"rcon", "rcor", "rcop"}
-    prior_scale, delta, prior_variance
+    prior_scale : float
+        The largest size of a contrast, in standard deviations, in `graphs.mean_bayes_factor`.
+    delta, prior_variance
         As for `models.colored_gaussian`.
     ci_prob, null, n_resamples, rng, n_jobs, progressbar
 
@@ -117,7 +119,7 @@ def compare_graph_means(
     >>> graph = ColoredGraph.from_group(edges, [{"l1": "l2", "l2": "l1", "b1": "b2", "b2": "b1"}])
     >>> result = compare_graph_means(bhd.datasets.frets(), graph, means=graph.vertex_classes, rng=0)
     >>> result.pvalue > 0.05, result.bayes_factor.evidence
-    (True, 'moderate evidence for H0')
+    (True, 'inconclusive')
     """
     check_probability("ci_prob", ci_prob)
     check_positive("prior_scale", prior_scale)

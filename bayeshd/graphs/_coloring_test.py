@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null, batch_size_for, calibrate_statistic, resample
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options, batch_size_for, calibrate_statistic
 from bayeshd.graphs import _ratios
 from bayeshd.graphs._families import Kind, family_for
 from bayeshd.graphs._fit import fit_moments, warn_unless_converged
@@ -11,6 +13,8 @@ from bayeshd.graphs._graph import ColoredGraph
 from bayeshd.graphs._moments import moments_of
 from bayeshd.graphs._partitions import Array, Partition, as_classes
 from bayeshd.results import TestResult
+
+MOST_SIMULATED_ROWS = 500
 
 
 def coloring_test(
@@ -26,10 +30,12 @@ def coloring_test(
     n_jobs: int | None = None,
     progressbar: bool = True,
 ) -> TestResult:
-    """Test a colored graph against a larger one, for independent normal rows.
+    """Test a colored graph against a larger one, for independent rows.
 
     `smaller` must come from `larger` by joining classes and dropping whole edge classes. The
-    p-value comes from a parametric bootstrap or, with ``null="analytic"``, the chi-squared law.
+    p-value comes from a parametric bootstrap of the ratio divided by the spread of the rows'
+    scores, so that heavy tails are not taken for a wrong graph. The chi-squared law of
+    ``null="analytic"`` needs many normal rows.
     Both models have the same `kind` and `means`. The other options are those of `mean_test`.
 
     Examples
@@ -54,16 +60,21 @@ def coloring_test(
     statistic, df = _ratios.ratio(small, large), larger.n_colors - smaller.n_colors
 
     def resampled() -> tuple[Array, str]:
-        draws = resample(
-            _ratios.bootstrap_ratios(small, large),
-            _ratios.simulator(small),
-            n_resamples=n_resamples,
-            rng=rng,
-            batch_size=batch_size_for(max(family.pattern.cells for family in families)),
-            n_jobs=n_jobs,
-            progressbar=progressbar,
-        )
-        return draws, _ratios.BOOTSTRAP
+        assert moments.values is not None
+        residuals = moments.values[:, moments.columns] - moments.mean
+        spread = _ratios.score_spread(small, large, small._entries, residuals[None])[0]
+        n_rows, pattern = min(moments.n, MOST_SIMULATED_ROWS), families[1].pattern
+
+        def rescaled(samples: _ratios.Simulated) -> Array:
+            ratios, entries = _ratios.bootstrap_ratios(small, large, samples)
+            spreads = _ratios.score_spread(small, large, entries, samples.rows)
+            scalable = (spreads > 0) & (spread > 0)
+            return ratios * np.divide(spread, spreads, out=np.ones(len(ratios)), where=scalable)
+
+        cells = max(family.pattern.cells for family in families) + 2 * n_rows * len(pattern.rows)
+        options = Options(null, n_resamples, rng, n_jobs, progressbar)
+        draws = options.resample(rescaled, _ratios.simulator(small, n_rows), batch_size_for(cells))
+        return draws, f"studentised {_ratios.BOOTSTRAP}"
 
     return TestResult(
         method=f"{kind.upper()} likelihood-ratio test",
@@ -72,7 +83,9 @@ def coloring_test(
         null_hypothesis=f"the smaller graph holds ({smaller._summary()})",
         alternative=f"only the larger graph holds ({larger._summary()})",
         shape=moments.shape,
-        assumptions=(_ratios.NORMAL_ROWS, *(["n is large"] if null == "analytic" else [])),
+        assumptions=(_ratios.NORMAL_ROWS, "n is large")
+        if null == "analytic"
+        else ("the rows are independent, with finite kurtosis, and the larger graph holds",),
         notes=(*small.notes, *large.notes),
         details={"df": df, "null_fit": small, "alternative_fit": large},
         **calibrate_statistic(

@@ -91,9 +91,10 @@ class Rcor(Rcon):
 
     def barrier_hessian(self, theta: Array, covariances: Array) -> Array:
         roots = np.exp(theta.take(self.pattern.vertex_colors, axis=1))
-        hessian = self.pattern.trace_products(covariances * roots[:, None] * roots[:, :, None])
-        hessian[:, : self.pattern.n_vertex_colors] = 0
-        hessian[:, :, : self.pattern.n_vertex_colors] = 0
+        count, size = self.pattern.n_vertex_colors, self.pattern.n_colors
+        scaled = covariances * roots[:, None] * roots[:, :, None]
+        hessian = np.zeros((len(theta), size, size))
+        hessian[:, count:, count:] = self.pattern.trace_products(scaled, count)
         return hessian
 
     def trace_hessian(self, theta: Array, other: Array) -> Array:

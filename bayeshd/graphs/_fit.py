@@ -5,7 +5,6 @@ import warnings
 from typing import Any
 
 from bayeshd.core.options import check_count, check_positive, check_probability
-from bayeshd.core.random import Seed
 from bayeshd.graphs._families import Kind, Rcon, family_for
 from bayeshd.graphs._fit_result import GraphFit
 from bayeshd.graphs._graph import ColoredGraph
@@ -31,13 +30,12 @@ def fit(
     n_starts: int | None = None,
     max_iter: int = MAX_ITER,
     tol: float = TOLERANCE,
-    rng: Seed = 0,
 ) -> GraphFit:
     """Fit a colored graphical Gaussian model by maximum likelihood.
 
     The rows are taken to be independent and normal. The mean is found by least squares where
     `graph.least_squares_is_mle(means)`, and jointly with the precision matrix otherwise. There may
-    be fewer rows than variables.
+    be fewer rows than variables. The fit is deterministic.
 
     Parameters
     ----------
@@ -60,8 +58,6 @@ def fit(
         and, below ten rows per variable, 2 for RCOR with least-squares means.
     max_iter, tol
         Newton's method stops when its squared decrement is below `tol`.
-    rng : int or numpy.random.Generator
-        Chooses the starts. It is fixed by default, so that a fit repeats.
 
     Returns
     -------
@@ -92,7 +88,7 @@ def fit(
     check_count("max_iter", max_iter)
     check_positive("tol", tol)
     moments = moments_of(data, graph, "graphs.fit", n, sample_mean)
-    options = {"n_starts": n_starts, "max_iter": max_iter, "tol": tol, "rng": rng}
+    options = {"n_starts": n_starts, "max_iter": max_iter, "tol": tol}
     result = fit_moments(moments, graph, family, kind, graph._blocks(means), ci_prob, **options)
     warn_unless_converged(result)
     return result

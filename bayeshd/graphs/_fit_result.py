@@ -34,7 +34,7 @@ class GraphFit(Result, Sized):
 
     Attributes
     ----------
-    mean, precision, covariance, partial_correlations : ndarray
+    mean, precision, covariance, correlation, partial_correlation : ndarray
     log_likelihood, aic, bic : float
         With all constants. AIC and BIC count the classes of means as well as the colors.
     parameters, effects : pandas.DataFrame
@@ -80,7 +80,12 @@ class GraphFit(Result, Sized):
         return self._moments.in_data_order(self._covariances[0])
 
     @property
-    def partial_correlations(self) -> Array:
+    def correlation(self) -> Array:
+        roots = np.sqrt(self.covariance.diagonal())
+        return self.covariance / np.outer(roots, roots)
+
+    @property
+    def partial_correlation(self) -> Array:
         roots = np.sqrt(self.precision.diagonal())
         return 2 * np.eye(self.p) - self.precision / np.outer(roots, roots)
 
@@ -213,7 +218,7 @@ class GraphFit(Result, Sized):
         from bayeshd.graphs._drawing import draw, size_for
 
         def correlations(axes: "Axes") -> None:
-            matrix = np.where(np.eye(self.p), np.nan, self.partial_correlations)
+            matrix = np.where(np.eye(self.p), np.nan, self.partial_correlation)
             plots.heat_map(axes, matrix, self.variables, limit=1, legend="partial correlation")
 
         return plots.figure(

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from bayeshd.core.random import Seed
 from bayeshd.core.resampling import batch_size_for
 from bayeshd.display.numbers import format_list
 from bayeshd.graphs._families import Rcon
@@ -26,7 +25,6 @@ def find_maxima(
     names: list[str],
     *,
     n_starts: int | None = None,
-    rng: Seed = 0,
     max_iter: int = MAX_ITER,
     tol: float = TOLERANCE,
 ) -> Solution:
@@ -35,8 +33,7 @@ def find_maxima(
     starts = _first_start(objective, covariance)
     n_starts = n_starts or (RCOR_STARTS if objective.blocks is None else JOINT_STARTS)
     if n_starts > 1 and (objective.blocks is not None or not objective.family.is_linear):
-        more = _other_starts(objective, starts, n_starts - 1, np.random.default_rng(rng))
-        starts = np.concatenate([starts, more])
+        starts = np.concatenate([starts, _other_starts(objective, starts, n_starts - 1)])
     found = _minimise_from(objective, starts, max_iter, tol)
     if len(starts) > 1:
         found = _distinct(objective.family, found)
@@ -68,9 +65,8 @@ def _first_start(objective: Objective, covariance: Array | None) -> Array:
     return diagonal_start(family, objective.scatter)
 
 
-def _other_starts(
-    objective: Objective, first: Array, count: int, rng: np.random.Generator
-) -> Array:
+def _other_starts(objective: Objective, first: Array, count: int) -> Array:
+    rng = np.random.default_rng(0)
     family, pattern, blocks = objective.family, objective.family.pattern, objective.blocks
     if blocks is None:
         # Correlations this small leave C diagonally dominant.

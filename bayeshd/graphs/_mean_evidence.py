@@ -1,13 +1,16 @@
 """The Bayes factor for equal means on one graph, in which the prior's constant cancels."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from bayeshd.core.options import check_positive
 from bayeshd.core.parallel import parallel_map
 from bayeshd.core.random import Seed, as_seed
+from bayeshd.display.numbers import format_list
 from bayeshd.graphs._families import Kind, family_for
 from bayeshd.graphs._graph import ColoredGraph
 from bayeshd.graphs._mean_test import hypotheses
@@ -16,8 +19,10 @@ from bayeshd.graphs._partitions import Labels, Partition
 from bayeshd.graphs._prior import DELTA, GWishart
 from bayeshd.graphs._theorem import least_squares_is_mle
 from bayeshd.results import BayesFactor, Sensitivity
+from bayeshd.results.bayes import log_mean_exp
 
-SCALE_FACTORS = 2.0 ** np.arange(-3, 3)
+CURVE_POWERS = range(-3, 3)
+NEGLIGIBLE_LOG = 3
 CURVE_SLACK = 3
 MOST_SLACK = 10
 
@@ -42,6 +47,11 @@ def mean_bayes_factor(
     integrated out exactly, and the precision matrix by a closed form or by annealed importance
     sampling, so no sampler is compiled.
 
+    A scale r expects each of the df tested contrasts to be r standard deviations from zero. With
+    many contrasts, one wide prior would take any smaller departure as evidence for H0. So the
+    result is the average over r = `prior_scale` and its halvings, down to `prior_scale` / √df or
+    just below; `.components` holds each.
+
     Examples
     --------
     >>> import bayeshd as bhd
@@ -56,45 +66,68 @@ def mean_bayes_factor(
     tied, moments = graph._blocks(means), moments_of(data, graph, "graphs.mean_bayes_factor")
     words = hypotheses(graph, tied)
     prior, seed = GWishart.of(moments, graph, family, delta, prior_variance), as_seed(rng)
-    centre, scales = prior.best_mean(moments, tied), prior_scale * SCALE_FACTORS
+    centre, free = prior.best_mean(moments, tied), graph._blocks(None)
+    # The last halving brings the expected total effect, r √df standard deviations, down to r.
+    halvings = math.ceil(math.log2(free.max() - tied.max()) / 2)
+    scales = prior_scale * 2.0 ** np.arange(CURVE_POWERS[0] - halvings, CURVE_POWERS[-1] + 1)
+    windows = np.arange(len(CURVE_POWERS))[:, None] + np.arange(halvings + 1)
+    averaged = windows[CURVE_POWERS.index(0)]
 
-    def height(blocks: Labels, scale: float = prior_scale) -> float:
+    def height(blocks: Labels, scale: float) -> float:
         integrand, factor = prior.posterior(moments, blocks, centre, scale)
         return factor - integrand.weight / 2 * integrand.objective.at(integrand.modes[:1]).value[0]
 
+    null_heights = np.array([height(tied, scale) for scale in scales])
+    rough = {i: height(free, scales[i]) - null_heights[i] for i in averaged}
+    best = max(rough, key=rough.__getitem__)
     # Far from H0 the integral is at its hardest, and its second decimal matters least.
-    slack = float(np.clip((height(graph._blocks(None)) - height(tied)) / 10, 1, MOST_SLACK))
+    slack = float(np.clip(rough[best] / 10, 1, MOST_SLACK))
 
-    def weigh(blocks: Labels, scale: float) -> tuple[float, float]:
-        integrand, factor = prior.posterior(moments, blocks, centre, scale)
+    def weigh(blocks: Labels, i: int) -> tuple[float, float]:
+        integrand, factor = prior.posterior(moments, blocks, centre, scales[i])
         generator = np.random.default_rng([seed, int(blocks.max())])
-        allowed = slack if scale == prior_scale else CURVE_SLACK * slack
-        value, error = integrand.log_integral(generator, allowed)
+        matters = i in rough and rough[i] > rough[best] - NEGLIGIBLE_LOG
+        value, error = integrand.log_integral(generator, slack * (1 if matters else CURVE_SLACK))
         return value + factor, error
 
     # The null's integral follows its peak from scale to scale: exactly under the theorem, and
-    # closely enough for the curve where the evidence is overwhelming.
+    # closely enough where the evidence is overwhelming.
     is_fixed = slack > CURVE_SLACK or least_squares_is_mle(family.pattern, tied)
-    tasks = [(graph._blocks(None), scale) for scale in scales]
-    tasks += [(tied, scale) for scale in ([prior_scale] if is_fixed else scales)]
+    tasks = [(free, i) for i in range(len(scales))]
+    tasks += [(tied, i) for i in ([best] if is_fixed else range(len(scales)))]
     options: dict[str, Any] = {"n_jobs": n_jobs, "progressbar": progressbar}
     found = np.array(parallel_map(lambda t: weigh(*t), tasks, description="Integrating", **options))
-    free, null = found[: len(scales)], np.broadcast_to(found[len(scales) :], (len(scales), 2))
-    curve, chosen = free[:, 0] - null[:, 0], int(np.flatnonzero(SCALE_FACTORS == 1)[0])
-    if is_fixed:
-        heights = np.array([height(tied, scale) for scale in scales])
-        curve -= heights - heights[chosen]
-    return BayesFactor(
+    above, below = found[: len(scales)].T, found[len(scales) :].T
+    logs = above[0] - below[0] - is_fixed * (null_heights - null_heights[best])
+    errors = np.hypot(above[1], below[1])
+    result = BayesFactor(
         method=f"{kind.upper()} Bayes factor",
-        log_bf10=curve[chosen],
-        error=math.hypot(free[chosen, 1], null[chosen, 1]),
+        log_bf10=log_mean_exp(logs[averaged]),
+        # The scales share their random numbers, so their errors do not average out.
+        error=softmax(logs[averaged]) @ errors[averaged],
         shape=moments.shape,
+        null_hypothesis=words[0],
+        alternative=words[1],
+    )
+    components = {
+        f"r = {scales[i]:g}": replace(
+            result,
+            method=f"{result.method}, r = {scales[i]:g}",
+            log_bf10=logs[i],
+            error=errors[i],
+            alternative=f"each contrast is about {scales[i]:g} sd from 0",
+        )
+        for i in averaged[::-1]
+    }
+    curve = {"BF10": log_mean_exp(logs[windows], axis=1)}
+    return replace(
+        result,
         priors={
             "precision K": prior.describe(prior_variance),
             "mean": "normal about its best fit under H0, with precision K / r², "
-            f"r = {prior_scale:g}; under H0 confined to the equalities",
+            f"{'averaged over ' * bool(halvings)}{format_list(list(components), len(components))}; "
+            "under H0 confined to the equalities",
         },
-        sensitivity=Sensitivity("prior scale r", scales, {"BF10": curve}),
-        null_hypothesis=words[0],
-        alternative=words[1],
+        components=components if halvings else {},
+        sensitivity=Sensitivity("prior scale", scales[halvings:], curve),
     )

@@ -4,7 +4,7 @@ from itertools import islice
 from typing import Any
 
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null, batch_size_for, calibrate_statistic, resample
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options, batch_size_for, calibrate_statistic
 from bayeshd.graphs import _ratios
 from bayeshd.graphs._families import Kind, family_for
 from bayeshd.graphs._fit import fit_moments, warn_unless_converged
@@ -73,21 +73,18 @@ def mean_test(
     statistic, assumptions = _ratios.ratio(tied, free), [_ratios.NORMAL_ROWS]
 
     def resampled() -> tuple[Array, str]:
-        options: dict[str, Any] = {"rng": rng, "n_jobs": n_jobs, "progressbar": progressbar}
-        options |= {"n_resamples": n_resamples}
-        cells = family.pattern.cells
+        options, cells = Options(null, n_resamples, rng, n_jobs, progressbar), family.pattern.cells
         if not tied.least_squares or moments.values is None:
-            ratios, draw = _ratios.bootstrap_ratios(tied, free), _ratios.simulator(tied)
-            size = batch_size_for(cells)
-            return resample(ratios, draw, batch_size=size, **options), _ratios.BOOTSTRAP
+            return options.resample(
+                lambda samples: _ratios.bootstrap_ratios(tied, free, samples)[0],
+                _ratios.simulator(tied),
+                batch_size_for(cells),
+            ), _ratios.BOOTSTRAP
         residuals = moments.values[:, moments.columns] - tied._centre
-        moves, size = (
-            rearrangement(graph, blocks, residuals),
-            batch_size_for(cells + residuals.size),
-        )
+        moves = rearrangement(graph, blocks, residuals)
+        size = batch_size_for(cells + residuals.size)
         assumptions[:] = ["the rows are independent", moves.assumption]
-        draws = resample(_ratios.randomised_ratios(tied), moves.means, batch_size=size, **options)
-        return draws, moves.name
+        return options.resample(_ratios.randomised_ratios(tied), moves.means, size), moves.name
 
     calibration = calibrate_statistic(
         null, statistic, analytic=lambda: _ratios.chi_squared(statistic, df), resampled=resampled

@@ -62,15 +62,16 @@ class Pattern:
     def averages(self, entries: Array) -> Array:
         return self.sums(entries) / self.sizes
 
-    def trace_products(self, covariances: Array) -> Array:
-        """tr(T^u Σ T^v Σ) for every pair of colors."""
+    def trace_products(self, covariances: Array, first: int = 0) -> Array:
+        """tr(T^u Σ T^v Σ) for every pair of colors from `first` on."""
         if self._stacked is None:
-            return self._trace_products_by_entry(covariances)
-        if isinstance(self._stacked, np.ndarray):
-            products = self._stacked @ covariances
+            return self._trace_products_by_entry(covariances, first)
+        stacked = self._stacked[first * self.p :] if first else self._stacked
+        if isinstance(stacked, np.ndarray) or len(covariances) == 1:
+            products = stacked @ (covariances[0] if len(covariances) == 1 else covariances)
         else:
-            products = np.array([self._stacked @ covariance for covariance in covariances])
-        shape = (len(covariances), self.n_colors, -1)
+            products = np.array([stacked @ covariance for covariance in covariances])
+        shape = (len(covariances), self.n_colors - first, self.p**2)
         transposed = products.reshape(*shape[:2], self.p, self.p).mT.reshape(shape)
         return products.reshape(shape) @ transposed.mT
 
@@ -102,10 +103,10 @@ class Pattern:
         dense[rows, columns] = 1
         return dense
 
-    def _trace_products_by_entry(self, covariances: Array) -> Array:
+    def _trace_products_by_entry(self, covariances: Array, first: int) -> Array:
         total = np.zeros((len(covariances), self.n_colors, self.n_colors))
         height = max(8, BLOCK_CELLS // (len(self.rows) * len(covariances)))
-        for start in range(0, len(self.rows), height):
+        for start in range(self.sizes[:first].sum(), len(self.rows), height):
             block = slice(start, start + height)
             left = covariances[:, self.rows[block]] * (self.weights[block, None] / 2)
             right = covariances[:, self.columns[block]]
@@ -113,4 +114,4 @@ class Pattern:
             pairs += left.take(self.columns, axis=2) * right.take(self.rows, axis=2)
             colors, firsts = np.unique(self.colors[block], return_index=True)
             total[:, colors] += self.sums(np.add.reduceat(pairs, firsts, axis=1))
-        return total * self.weights[self.firsts]
+        return (total * self.weights[self.firsts])[:, first:, first:]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 
 from bayeshd.core.options import check_choice, check_count
-from bayeshd.core.parallel import track
+from bayeshd.core.parallel import parallel_map, track
 from bayeshd.display.page import Page, Section
 from bayeshd.graphs._families import family_for
 from bayeshd.graphs._fit import fit_moments, warn_unless_converged
@@ -76,6 +76,7 @@ def search(
     criterion: Literal["bic", "aic"] = "bic",
     n_candidates: int = 15,
     max_steps: int = 1000,
+    n_jobs: int | None = None,
     progressbar: bool = True,
 ) -> GraphSearch:
     """From `graph`, take the move that lowers the criterion most, until none does.
@@ -93,7 +94,8 @@ def search(
     n_candidates : int
         How many moves of each type are fitted at each step. Wald and score statistics pick them.
     max_steps : int
-    progressbar : bool
+    n_jobs, progressbar
+        Workers share the candidates of a step, which pays from about a hundred variables.
 
     Examples
     --------
@@ -121,13 +123,20 @@ def search(
     skipped: set[ColoredGraph] = set()
     best, notes = fitted(graph), [SELECTED]
 
+    def attempt(other: ColoredGraph) -> GraphFit | None:
+        try:
+            return fitted(other)
+        except NoEstimateError:
+            return None
+
     def neighbors(current: GraphFit) -> Iterator[tuple[str, str, GraphFit]]:
-        for move in moves:
-            for words, other in islice(MOVES[move](current), n_candidates):
-                try:
-                    yield move, words, fitted(other)
-                except NoEstimateError:
-                    skipped.add(other)
+        found = [(m, *pair) for m in moves for pair in islice(MOVES[m](current), n_candidates)]
+        fits = parallel_map(attempt, [other for _, _, other in found], n_jobs=n_jobs)
+        for (move, words, other), fit in zip(found, fits, strict=True):
+            if fit is None:
+                skipped.add(other)
+            else:
+                yield move, words, fit
 
     def walk(step: tuple[str, str, GraphFit]) -> Iterator[dict[str, Any]]:
         nonlocal best

@@ -113,6 +113,23 @@ def test_the_bayes_factor_of_a_pair_is_a_bayesian_t_test():
     assert result.log_bf10 == pytest.approx(marginal(1) - marginal(0))
 
 
+def test_many_contrasts_do_not_turn_a_clear_difference_into_evidence_for_none():
+    x = np.random.default_rng(0).normal(size=(50, 18))
+    x[:, 0] += 0.85
+    graph, options = ColoredGraph([range(18)]), {"means": [range(18)], "prior_variance": 1}
+    result = mean_bayes_factor(x, graph, **options)
+    assert list(result.components) == ["r = 1", "r = 0.5", "r = 0.25", "r = 0.125"]
+    total, between = 18 + np.sum((x - x.mean()) ** 2), 50 * 18 * x.mean(axis=0).var()
+    g = 50 * 0.25 ** np.arange(4)
+    logs = -8.5 * np.log1p(g) - (18 * 51 / 2 + 1) * np.log1p(-g / (1 + g) * between / total)
+    np.testing.assert_allclose([part.log_bf10 for part in result.components.values()], logs)
+    assert result.log_bf10 == pytest.approx(np.log(np.exp(logs).mean()))
+    assert result.log_bf10 > 4
+    assert logs[0] < -1
+    halved = mean_bayes_factor(x, graph, prior_scale=0.5, **options)
+    assert result.sensitivity.to_frame().loc[0.5, "BF10"] == pytest.approx(halved.log_bf10)
+
+
 @pytest.mark.parametrize("shift", [1.0, 12.0], ids=["one mode", "far apart"])
 def test_the_behrens_fisher_bayes_factor_against_quadrature(shift):
     n, graph = 7, ColoredGraph([[0], [1]])

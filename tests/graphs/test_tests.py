@@ -58,19 +58,33 @@ def test_the_bootstrap_recovers_the_paired_t_test():
     assert result.pvalue == pytest.approx(stats.ttest_rel(*x.T).pvalue, abs=0.02)
 
 
-def test_the_bootstrap_between_colorings_recovers_the_correlation_test():
+def test_the_bootstrap_between_colorings_is_a_studentised_correlation_test():
     x = correlated(7, 2, seed=1)
     apart, linked = ColoredGraph([[1], [0]]), ColoredGraph([[0], [1]], [[(0, 1)]])
     result = coloring_test(x, apart, linked, n_resamples=4000, rng=0)
-    assert result.pvalue == pytest.approx(stats.pearsonr(*x.T).pvalue, abs=0.02)
+    null = np.random.default_rng(0).normal(size=(20_000, 7, 2))
+    products = stats.zscore(np.concatenate([x[None], null]), axis=1).prod(axis=2)
+    studentised = -np.log1p(-(products.mean(axis=1) ** 2)) / (products**2).mean(axis=1)
+    assert result.pvalue == pytest.approx(np.mean(studentised[1:] > studentised[0]), abs=0.025)
+
+
+@pytest.mark.parametrize("n", [150, 700])
+def test_heavy_tails_are_not_taken_for_a_wrong_graph(n):
+    rng, apart = np.random.default_rng(0), ColoredGraph([[0], [1], [2]])
+    tables = rng.normal(size=(30, n, 3)) * rng.exponential(size=(30, n, 1))
+    results = [
+        coloring_test(x, ColoredGraph([range(3)]), apart, n_resamples=19, rng=0) for x in tables
+    ]
+    assert 0.35 < np.mean([result.pvalue for result in results]) < 0.7
 
 
 def test_the_bootstrap_follows_each_graphs_own_vertex_order():
-    result = coloring_test(
-        bhd.datasets.marks(), IRREGULAR, COMPLETE, kind="rcor", n_resamples=400, rng=0
-    )
+    truth = fit(bhd.datasets.marks(), IRREGULAR, kind="rcor")
+    x = np.random.default_rng(0).multivariate_normal(truth.mean, truth.covariance, 3000)
+    data = bhd.Samples(x, variables=truth.variables)
+    result = coloring_test(data, IRREGULAR, COMPLETE, kind="rcor", n_resamples=400, rng=0)
     assert result.details["df"] == 8
-    assert result.null_distribution.mean() == pytest.approx(8.3, abs=0.7)
+    assert result.null_distribution.mean() == pytest.approx(8, abs=0.7)
 
 
 @pytest.mark.parametrize(
@@ -134,4 +148,5 @@ def test_the_search_recovers_a_coloring_by_all_four_moves(kind):
     assert result.graph == truth
     assert set(result.steps["move"]) == {"start", "add", "drop", "join", "split"}
     assert result.steps["bic"].iloc[-1] == pytest.approx(fit(x, truth, kind=kind).bic)
+    assert search(x, start, kind=kind, n_candidates=2, n_jobs=2).steps.equals(result.steps)
     assert "max_steps=1" in repr(search(x, start, max_steps=1))
