@@ -7,22 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
+from scipy.special import chdtrc, ndtr
 
-from bayeshd.core.options import check_choice, check_count, check_probability
+from bayeshd.core.options import check_choice, check_count, check_positive, check_probability
 from bayeshd.core.random import Seed, as_seed, spawn
-from bayeshd.core.resampling import (
-    N_RESAMPLES,
-    Null,
-    batch_size_for,
-    calibrate_statistic,
-    resample,
-)
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options, batch_size_for, calibrate_statistic
 from bayeshd.counts._distributions import association
 from bayeshd.counts._distributions.base import Array, Integers, Tally, distinct_rows
 from bayeshd.counts._distributions.common_shock import fit_common_shock
 from bayeshd.counts._distributions.poisson import dispersion_notes
-from bayeshd.counts._distributions.shared_events import RatePosterior
 from bayeshd.display.numbers import format_number, format_pvalue
 from bayeshd.display.page import Section
 from bayeshd.results import BayesFactor, Comparison, Sensitivity, TestResult
@@ -31,7 +24,6 @@ from bayeshd.results.comparison import LEVEL
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-N_DRAWS = 2**17
 SMALLEST_EVIDENCE = 1e-4
 PRIOR_SCALES = 2.0 ** np.linspace(-5, -1, 9)
 
@@ -44,12 +36,13 @@ class IndependenceComparison(Comparison):
     evidence_value : float
         The evidence for independence, from 0 to 1, under a flat prior. It is not a p-value.
     effects : pandas.DataFrame
-        The rates and the correlation: maximum likelihood, and flat-prior posterior summaries.
+        Estimates and flat-prior posterior summaries of the rates and the correlation or, without
+        Poisson margins, of the rank correlation.
     poisson_margins : bool
-        False if a column's variance is far from its mean. The two attributes above then rest on a
-        wrong model, and reports leave them out; `pvalue` and `log_bf10` do not rely on it.
+        False if a column's variance is far from its mean. Every figure then comes from the
+        correlation of the counts' normal scores, called the rank correlation.
     correlation : float
-        The sample correlation.
+        The sample correlation or, without Poisson margins, the rank correlation.
     """
 
     evidence_value: float
@@ -74,20 +67,24 @@ class IndependenceComparison(Comparison):
         floor = SMALLEST_EVIDENCE
         return format_pvalue(max(self.evidence_value, floor), bound=self.evidence_value < floor)
 
+    @property
+    def _correlation_name(self) -> str:
+        return f"{'sample' if self.poisson_margins else 'rank'} correlation"
+
     def report(self) -> str:
         """Sentences to paste into a paper."""
-        evidence = f" The Stern-Zacks evidence value for H0 was {self._evidence_text()}."
         return (
-            f"{super().report()}{evidence if self.poisson_margins else ''} The alternative is "
-            f"one-sided; the sample correlation was {format_number(self.correlation, 2)}."
+            f"{super().report()} The Stern-Zacks evidence value for H0 was "
+            f"{self._evidence_text()}. The alternative is one-sided; the {self._correlation_name} "
+            f"was {format_number(self.correlation, 2)}."
         )
 
     def _sections(self) -> list[Section]:
-        facts: dict[str, object] = {"sample correlation": self.correlation}
-        if not self.poisson_margins:
-            return [Section(facts=facts)]
-        facts["evidence value"] = f"{self._evidence_text()} for H0 (Stern-Zacks; not a p-value)"
-        heading = f"Bivariate Poisson estimates, with {self.ci_prob * 100:g}% credible intervals"
+        facts = {
+            self._correlation_name: self.correlation,
+            "evidence value": f"{self._evidence_text()} for H0 (Stern-Zacks; not a p-value)",
+        }
+        heading = f"Estimates, with {self.ci_prob * 100:g}% credible intervals"
         return [Section(facts=facts), Section(heading, table=self.effects)]
 
     def _panels(self) -> list[Callable[["Axes"], object]]:
@@ -121,7 +118,7 @@ def compare_independence(
 
     Gives the likelihood-ratio test, a Bayes factor and the evidence value of Stern and Zacks
     (2002). Rows must be independent and alike: groups, covariates and effort are not adjusted for.
-    If a column is not Poisson, the Bayes factor is computed from ranks.
+    If a column is not Poisson, all three are computed from the correlation of normal scores.
 
     Parameters
     ----------
@@ -129,10 +126,10 @@ def compare_independence(
         A table of two columns, or two vectors.
     prior_scale : float
         From 1/32 to 1/2: under H1, the prior mean of the share of the smaller mean that is common
-        to both counts. At 1/2 the share is uniform.
+        to both counts, or that of the rank correlation. At 1/2 the prior is uniform.
     ci_prob : float
     null : {"resampling", "analytic"}
-        Permutations, which are valid for any margins, or the boundary law, an equal mixture of 0
+        Permutations, or the law in large samples: for the likelihood ratio, an equal mixture of 0
         and chi-squared(1). By default the second is listed in `tests`.
     n_resamples, rng, n_jobs, progressbar
 
@@ -151,7 +148,7 @@ def compare_independence(
     check_choice("null", null, ("resampling", "analytic"))
     check_count("n_resamples", n_resamples)
     check_probability("ci_prob", ci_prob)
-    check_probability("prior_scale", prior_scale)
+    check_positive("prior_scale", prior_scale)
     if not PRIOR_SCALES[0] <= prior_scale <= PRIOR_SCALES[-1]:
         raise ValueError(f"prior_scale must lie from 1/32 to 1/2, not {prior_scale}.")
     tally, seed = Tally.of(data, y, dim=2), as_seed(rng)
@@ -159,81 +156,87 @@ def compare_independence(
         if spread == 0:
             raise ValueError(f"{name!r} never varies, so it says nothing about independence.")
     for_draws, for_shuffles = spawn(seed, 2)
-    posterior = RatePosterior.of(tally)
-    draws = posterior.draw(for_draws, (N_DRAWS,))
-    shared, gain = fit_common_shock(tally.rows, tally.weights)
-    misfits, table = dispersion_notes(tally), tally.data.to_dense()
+    misfits, (x, y) = dispersion_notes(tally), tally.data.to_dense().T
+    # Permutations keep the margins, so choosing the statistic by them leaves the test exact.
+    if misfits:
+        x, y = association.normal_scores(x), association.normal_scores(y)
+        statistic = correlation = float(np.clip(x @ y, -1, 1))
+        found = association.rank_association(tally, x, y, for_draws)
+    else:
+        shared, gain = fit_common_shock(tally.rows, tally.weights)
+        statistic, correlation = 2 * gain, float(np.corrcoef(x, y)[0, 1])
+        found = association.poisson_association(tally, shared, for_draws)
+
+    def statistics(shuffles: Array) -> Array:
+        return shuffles @ x if misfits else np.array([_ratio(x, second) for second in shuffles])
 
     def permuted() -> tuple[Array, str]:
-        statistics = resample(
-            lambda shuffles: np.array([_statistic(table[:, 0], second) for second in shuffles]),
-            lambda generator, size: generator.permuted(np.tile(table[:, 1], (size, 1)), axis=1),
-            n_resamples=n_resamples,
-            rng=for_shuffles,
-            batch_size=batch_size_for(len(table), 32),
-            n_jobs=n_jobs,
-            progressbar=progressbar,
-        )
-        return statistics, "permutations"
+        return Options(null, n_resamples, for_shuffles, n_jobs, progressbar).resample(
+            statistics,
+            lambda generator, size: generator.permuted(np.tile(y, (size, 1)), axis=1),
+            batch_size_for(len(y), 1024 if misfits else 32),
+        ), "permutations"
 
-    test = _test(tally, 2 * gain, null, permuted)
-    if misfits:
-        weigh = association.rank_bayes_factor(tally)
-    else:
-        weigh = association.poisson_bayes_factor(tally, posterior, draws)
+    nulls: tuple[Null, ...] = ("analytic",) if null == "analytic" else (null, "analytic")
+    test, *others = (_test(tally, statistic, law, permuted, poisson=not misfits) for law in nulls)
     return IndependenceComparison(
         title="Independence of two counts",
         test=test,
-        tests=() if misfits or null == "analytic" else (_test(tally, 2 * gain, "analytic", None),),
-        bayes_factor=_bayes_factor(test, weigh, prior_scale, poisson=not misfits),
-        evidence_value=association.evidence_value(tally, posterior, draws) if gain else 1.0,
-        effects=_effects(np.append(tally.means - shared, shared), draws, ci_prob),
+        tests=tuple(others),
+        bayes_factor=_bayes_factor(test, found, prior_scale, poisson=not misfits),
+        evidence_value=found.evidence_value,
+        effects=_effects(found, ci_prob),
         poisson_margins=not misfits,
-        correlation=float(np.corrcoef(table[:, 0], table[:, 1])[0, 1]),
+        correlation=correlation,
         ci_prob=ci_prob,
-        notes=_notes(tally, misfits, null),
+        notes=_notes(tally, misfits),
         seed=seed,
         _tally=tally,
     )
 
 
-def _statistic(first: Integers, second: Integers) -> float:
+def _ratio(first: Integers, second: Integers) -> float:
     rows, _, weights = distinct_rows(np.column_stack([first, second]))
     return 2 * fit_common_shock(rows, weights)[1]
 
 
 def _test(
-    tally: Tally, statistic: float, null: Null, permuted: Callable[[], tuple[Array, str]] | None
+    tally: Tally,
+    statistic: float,
+    null: Null,
+    permuted: Callable[[], tuple[Array, str]],
+    *,
+    poisson: bool,
 ) -> TestResult:
-    def boundary_law() -> tuple[float, str]:
+    def law() -> tuple[float, str]:
+        if not poisson:
+            return ndtr(-statistic * math.sqrt(tally.data.n - 1)), "normal law"
         return chdtrc(1, statistic) / 2 if statistic else 1.0, "half 0, half chi-squared(1)"
 
     pair = " and ".join(tally.data.variables) if tally.data.has_names else "the two counts"
+    for_law = ["Poisson margins" if poisson else "few ties", "many rows"]
     return TestResult(
-        method="Poisson likelihood-ratio test",
+        method="Poisson likelihood-ratio test" if poisson else "Rank correlation test",
         statistic=statistic,
-        statistic_name="G",
+        statistic_name="G" if poisson else "r",
         null_hypothesis=f"{pair} are independent",
         alternative=f"{pair} are positively associated",
         shape=replace(tally.data.shape, groups=()),
-        assumptions=(
-            "exchangeable rows",
-            *(["Poisson margins", "many rows"] * (null == "analytic")),
-        ),
-        **calibrate_statistic(null, statistic, analytic=boundary_law, resampled=permuted),
+        assumptions=("exchangeable rows", *for_law * (null == "analytic")),
+        **calibrate_statistic(null, statistic, analytic=law, resampled=permuted),
     )
 
 
 def _bayes_factor(
-    test: TestResult, weigh: association.Weigh, prior_scale: float, *, poisson: bool
+    test: TestResult, found: association.Association, prior_scale: float, *, poisson: bool
 ) -> BayesFactor:
     beta = f"Beta(1, {1 / prior_scale - 1:.3g})"
     priors = {
         "each mean": "gamma with shape 2, centred on the sample mean, under both hypotheses",
         "lambda3 / smaller mean": f"{beta} under H1",
     }
-    log_bf10, error = weigh(prior_scale)
-    curve = np.array([weigh(scale)[0] for scale in PRIOR_SCALES])
+    log_bf10, error = found.weigh(prior_scale)
+    curve = np.array([found.weigh(scale)[0] for scale in PRIOR_SCALES])
     return BayesFactor(
         method=f"{'Bivariate Poisson' if poisson else 'Rank correlation'} Bayes factor",
         log_bf10=log_bf10,
@@ -242,32 +245,23 @@ def _bayes_factor(
         alternative=test.alternative,
         shape=test.shape,
         priors=priors if poisson else {"correlation of normal scores": f"{beta} under H1"},
-        sensitivity=Sensitivity("prior_scale", PRIOR_SCALES, {"BF10": curve}),
+        sensitivity=Sensitivity("prior scale", PRIOR_SCALES, {"BF10": curve}),
     )
 
 
-def _effects(estimate: Array, draws: Array, ci_prob: float) -> pd.DataFrame:
-    rates = np.vstack([estimate, draws])
-    correlation = rates[:, 2] / np.sqrt((rates[:, :2] + rates[:, 2:]).prod(axis=1))
-    values = np.column_stack([rates, correlation])
-    lower, upper = np.quantile(values[1:], [(1 - ci_prob) / 2, (1 + ci_prob) / 2], axis=0)
+def _effects(found: association.Association, ci_prob: float) -> pd.DataFrame:
+    ends = [(1 - ci_prob) / 2, (1 + ci_prob) / 2]
     return pd.DataFrame(
-        {
-            "estimate": values[0],
-            "posterior_mean": values[1:].mean(0),
-            "lower": lower,
-            "upper": upper,
-        },
-        pd.Index(["lambda1", "lambda2", "lambda3", "correlation"], name="parameter"),
+        [[v[0], v[1:].mean(), *np.quantile(v[1:], ends)] for v in found.parameters.values()],
+        pd.Index(list(found.parameters), name="parameter"),
+        ["estimate", "posterior_mean", "lower", "upper"],
     )
 
 
-def _notes(tally: Tally, misfits: list[str], null: Null) -> tuple[str, ...]:
+def _notes(tally: Tally, misfits: list[str]) -> tuple[str, ...]:
     notes = [*tally.data.notes, *misfits]
     if misfits:
-        notes.append("The Bayes factor therefore uses ranks, and the evidence value is left out.")
-    if misfits and null == "analytic":
-        notes.append('The analytic p-value assumes Poisson counts. Use null="resampling".')
+        notes.append("Every figure therefore comes from ranks, as normal scores.")
     if tally.data.groups or len(tally.data.covariates.columns):
         notes.append(
             "Groups and covariates are not adjusted for, and may cause an association. "

@@ -78,22 +78,47 @@ def test_swapping_columns_and_reordering_rows_change_nothing():
 
 
 def test_overdispersed_counts_are_weighed_by_ranks():
-    rows = np.random.default_rng(0).negative_binomial(1, 0.1, (60, 2))
+    rows = np.random.default_rng(0).negative_binomial(1, 1e-6, (60, 2))
     rows[:, 1] += rows[:, 0] // 3
     result = bhd.compare_independence(rows, n_resamples=19, rng=0)
     assert not result.poisson_margins
-    assert not result.tests
-    assert "evidence value" not in result.report()
+    assert "Rank correlation test" in result.test.method
     r = np.corrcoef(special.ndtri((stats.rankdata(rows, axis=0) - 0.5) / 60).T)[0, 1]
     rho = np.linspace(0, 1, 100_001)
-    plain = np.trapezoid((1 - rho**2) ** 29.5 / (1 - rho * r) ** 58.5, rho)
-    assert result.log_bf10 == pytest.approx(np.log(plain), abs=1e-4)
+    ratios = (1 - rho**2) ** 29.5 / (1 - rho * r) ** 58.5
+    assert result.log_bf10 == pytest.approx(np.log(np.trapezoid(ratios, rho)), abs=1e-4)
+    assert result.test.statistic == pytest.approx(r)
+    assert result.tests[0].pvalue == pytest.approx(stats.norm.sf(r * np.sqrt(59)))
+    assert result.evidence_value == pytest.approx(ratios[ratios <= 1].sum() / ratios.sum(), 0.02)
+    assert result.effects.loc["rank correlation", "posterior_mean"] == pytest.approx(
+        np.average(rho, weights=ratios), abs=0.002
+    )
+
+
+def test_one_wild_count_does_not_hide_an_association():
+    rows = BivariatePoisson(2, 2, 2).rvs(50, rng=0)
+    rows[0] = 60, 0
+    assert bhd.compare_independence(rows, rng=0).pvalue < 0.01
+
+
+def test_a_prior_near_independence_is_weighed_precisely():
+    rows = BivariatePoisson(1, 1, 4).rvs(30, rng=3)
+    first, second = (quick(rows, prior_scale=1 / 32, rng=seed).bayes_factor for seed in (0, 1))
+    assert first.error < 0.03
+    assert first.log_bf10 == pytest.approx(second.log_bf10, abs=0.08)
 
 
 def test_one_coincidence_is_worth_at_most_the_number_of_rows():
     rows = np.zeros((200, 2), dtype=int)
     rows[0] = 30
     assert quick(rows).log_bf10 == pytest.approx(np.log(200))
+
+
+def test_chance_meetings_of_two_rare_species_are_not_extreme_evidence():
+    rows = np.zeros((200, 2), dtype=int)
+    rows[:6, 0] = rows[4:10, 1] = 9
+    one_in = 1 / stats.hypergeom.sf(1, 200, 6, 6)
+    assert 0 < quick(rows).log_bf10 < np.log(one_in) - 1
 
 
 def test_negative_correlation_is_not_called_independence():
@@ -113,7 +138,7 @@ def test_level_on_overdispersed_counts():
     [
         (([0, 0, 0], [1, 2, 3]), {}, "'x' never varies"),
         ((np.eye(3, dtype=int),), {}, "2 columns"),
-        (([10**7, 3], [10**7, 4]), {}, "up to 1,000,000"),
+        (([10**7, 10**7 + 3000], [10**7, 10**7 + 4000]), {}, "up to 1,000,000"),
         (RELATED, {"prior_scale": 0.9}, "1/32 to 1/2"),
     ],
 )
