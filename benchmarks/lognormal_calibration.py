@@ -1,6 +1,6 @@
 """Coverage of the Poisson log-normal intervals, and level and power of compare_independence.
 
-python -m benchmarks.lognormal_calibration [sampler] [jackknife] [independence] [--scale FACTOR]
+python -m benchmarks.lognormal_calibration [sampler] [jackknife] [partial] [independence] [--scale]
 """
 
 import argparse
@@ -87,12 +87,39 @@ def jackknife(scale: float) -> None:
         summarise(f"jackknife, {n} x {p}, truth {kind}, rank={rank}, intercepts {levels}", rows)
 
 
+def partial(scale: float) -> None:
+    """A chain of five variables, in which only neighbours have a partial correlation."""
+    steps = np.abs(np.subtract.outer(range(5), range(5)))
+    covariance, pairs = 0.75**steps, np.triu_indices(5, 1)
+    precision = np.linalg.inv(covariance)
+    truth = (-precision / np.sqrt(np.outer(*[precision.diagonal()] * 2)))[pairs]
+    for n, level in (200, 2), (200, 1), (1000, 1), (200, 0):
+        rows, rng = [], np.random.default_rng(0)
+        for _ in range(max(2, round(30 * scale))):
+            counts = rng.poisson(np.exp(rng.multivariate_normal([level] * 5, covariance, n)))
+            fit = bhd.counts.fit_poisson_lognormal(counts, offset=None)
+            try:
+                table = fit.correlations(partial=True).effects.assign(t=truth)
+            except ValueError:
+                rows.append({"refused": 1})
+                continue
+            found = table["pvalue"] < 0.05
+            row = {"refused": 0, "coverage": table.eval("lower <= t <= upper").mean()}
+            row["links found"] = found[steps[pairs] == 1].mean()
+            rows.append(row | {"false links": found[steps[pairs] > 1].mean()})
+        summarise(f"partial correlations, {n} x 5, log abundance {level}", rows)
+
+
 def independence(scale: float) -> None:
+    poisson = bhd.counts.BivariatePoisson(2, 2, 1)
     laws = {
         "Poisson, independent": lambda rng: rng.poisson([2, 3], (50, 2)),
         "overdispersed, independent": lambda rng: rng.negative_binomial(1, 0.25, (50, 2)),
-        "Poisson, correlation 0.33": lambda rng: bhd.counts.BivariatePoisson(2, 2, 1).rvs(
-            50, rng=rng
+        "mostly zero, independent": lambda rng: rng.negative_binomial(0.1, 0.1, (50, 2)),
+        "Poisson, correlation 0.33": lambda rng: poisson.rvs(50, rng=rng),
+        "the same with one wild count": lambda rng: np.vstack([poisson.rvs(49, rng=rng), [60, 3]]),
+        "log-normal, latent correlation 0.5": lambda rng: rng.poisson(
+            np.exp(1 + 1.5 * rng.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], 50))
         ),
     }
     for name, draw in laws.items():
@@ -100,11 +127,10 @@ def independence(scale: float) -> None:
         for _ in range(max(2, round(200 * scale))):
             pairs = draw(rng)
             result = bhd.compare_independence(pairs, n_resamples=39, rng=rng)
-            analytic = result.tests or [bhd.compare_independence(pairs, null="analytic", rng=0)]
             rows.append(
                 {
                     "permutation": result.pvalue <= 0.05,
-                    "boundary law": analytic[0].pvalue <= 0.05,
+                    "analytic": result.tests[0].pvalue <= 0.05,
                     "BF10 > 3": result.log_bf10 > np.log(3),
                     "BF10 < 1/3": result.log_bf10 < -np.log(3),
                 }
@@ -113,7 +139,7 @@ def independence(scale: float) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (sampler, jackknife, independence)}
+    parts = {part.__name__: part for part in (sampler, jackknife, partial, independence)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=list(parts))
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of tables")

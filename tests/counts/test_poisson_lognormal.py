@@ -143,6 +143,20 @@ def test_poisson_noise_gives_no_correlations():
     assert (fit.correlations().effects[["lower", "upper", "pvalue"]] == [-1, 1, 1]).all(axis=None)
 
 
+def chain(n, mean):
+    steps, rng = np.abs(np.subtract.outer(range(3), range(3))), np.random.default_rng(0)
+    return rng.poisson(np.exp(rng.multivariate_normal([mean] * 3, 0.75**steps, n)))
+
+
+def test_poisson_noise_does_not_pass_an_indirect_link_for_a_direct_one():
+    fit = fit_poisson_lognormal(chain(7000, 1), offset=None)
+    assert fit.partial_correlation.iloc[0, 2] > 0.15
+    pairs = fit.correlations(partial=True).effects
+    assert_allclose(pairs["estimate"], [0.6, 0, 0.6], atol=0.07)
+    with pytest.raises(ValueError, match="too few or too low"):
+        fit_poisson_lognormal(MITE).correlations(partial=True)
+
+
 def test_a_species_absent_from_a_group_has_an_unbounded_effect():
     table = MITE.to_frame().iloc[:, :4].copy()
     table.loc[MITE.codes == 1, "PHTH"] = 0
@@ -167,10 +181,10 @@ def test_jackknife_intervals_cover(mean, most):
 
 def test_tables_plots_and_reports():
     fit = pickle.loads(pickle.dumps(fit_poisson_lognormal(simulate(30, 4, 2, 0)[0], offset=None)))
-    for partial, matrix in (False, fit.correlation), (True, fit.partial_correlation):
+    for partial, matrix, bias in (False, fit.correlation, 0), (True, fit.partial_correlation, 0.1):
         row = fit.correlations(["3", "1"], partial=partial).effects.loc["3", "1"]
         assert row["lower"] < row["estimate"] < row["upper"]
-        assert row["estimate"] == pytest.approx(matrix.loc["1", "3"])
+        assert row["estimate"] == pytest.approx(matrix.loc["1", "3"], abs=bias + 1e-9)
     pairs = fit.correlations()
     drawn = pairs.plot().axes[0].images[0].get_array()
     assert_allclose(np.sort(drawn[np.tril_indices(4, -1)]), np.sort(pairs.effects["estimate"]))

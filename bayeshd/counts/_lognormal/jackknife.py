@@ -4,6 +4,7 @@ The variational variances describe the latent cells and say nothing about the pa
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -73,3 +74,17 @@ def attenuation(expected_counts: Array, variances: Array) -> Array:
     hidden = 1 / (1 + expected_counts * variances)
     seen = (1 - hidden).T @ (1 - hidden)
     return np.maximum(seen / (seen + hidden.T @ hidden), 1e-12)
+
+
+def without_shrinkage(parameters: Parameters, noise: Array) -> Parameters:
+    """A full covariance with the shrinkage undone. Raises LinAlgError if that leaves it indefinite.
+
+    Take each column as its latent value plus normal noise of the given variance. The fit's
+    stationarity condition then gives the columns' covariance, from which the noise is subtracted.
+    """
+    covariance = parameters.loadings @ parameters.loadings.T
+    precision = np.linalg.inv(covariance)
+    gain = np.eye(len(noise)) + noise[:, None] * precision
+    of_means = covariance - np.diag(noise / gain.diagonal())
+    root = np.linalg.cholesky(gain @ of_means @ gain.T - np.diag(noise))
+    return replace(parameters, loadings=root)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from bayeshd.core.design import Design
 from bayeshd.core.multiplicity import benjamini_hochberg
 from bayeshd.core.options import check_count
-from bayeshd.counts._lognormal.jackknife import attenuation, intervals
+from bayeshd.counts._lognormal.jackknife import attenuation, intervals, without_shrinkage
 from bayeshd.counts._lognormal.ordination import Ordination
 from bayeshd.counts._lognormal.pairs import Correlations, pair_index
 from bayeshd.counts._lognormal.problem import Array, choose_columns
@@ -88,12 +88,12 @@ class PoissonLogNormalFit(Result):
 
     @property
     def correlation(self) -> pd.DataFrame:
-        """Their correlation. `correlations()` gives intervals."""
+        """Their correlation, too near zero at low counts. `correlations()` gives intervals."""
         return self._square(self._solution.parameters.correlation)
 
     @property
     def partial_correlation(self) -> pd.DataFrame:
-        """Their correlation with all the other variables held fixed."""
+        """The same with the others held fixed. `correlations(partial=True)` is less biased."""
         return self._square(
             lambda every: self._solution.parameters.correlation(every, partial=True)
         )
@@ -125,6 +125,23 @@ class PoissonLogNormalFit(Result):
         return self._refit()
 
     @cached_property
+    def _unshrunk(self) -> list[Parameters]:
+        """The fit and then its refits."""
+        whole = self._solution.parameters
+        own = np.sum(np.linalg.inv(whole.loadings) ** 2, axis=0)
+        noise = 1 / np.maximum(1 / self._solution.variances.mean(axis=0) - own, 1e-12)
+        try:
+            first = without_shrinkage(whole, noise)
+            return [first, *(without_shrinkage(refit, noise) for refit in self._replicates)]
+        except np.linalg.LinAlgError:
+            raise ValueError(
+                "These counts are too few or too low to tell direct links from indirect ones: once "
+                "Poisson noise is allowed for, the full latent covariance cannot be inverted. Give "
+                "rank=, keep only the commoner variables, or sample models.poisson_lognormal and "
+                "call counts.summarize_correlations(posterior, partial=True)."
+            ) from None
+
+    @cached_property
     def effects(self) -> pd.DataFrame:
         """Each coefficient with its jackknife interval. p-values are adjusted within each term."""
         transform = self._design.to_original
@@ -147,6 +164,10 @@ class PoissonLogNormalFit(Result):
         They are among `variables`: by default all, or the 500 that occur in most rows. The first
         call refits the model up to 100 times. At low counts the estimates are too near zero, and
         the intervals' outer ends are moved out to allow for that.
+
+        That shrinkage would also create partial correlations between variables that are linked
+        only through others. So with a full covariance they are computed with it undone, and differ
+        from `partial_correlation`; they are refused if the counts are too few for that.
         """
         if self.rank == 0:
             raise ValueError("A fit with a diagonal covariance has no correlations.")
@@ -157,12 +178,14 @@ class PoissonLogNormalFit(Result):
         def fisher(parameters: Parameters) -> Array:
             return np.arctanh(parameters.correlation(chosen, partial=partial)[pairs] * (1 - 1e-15))
 
-        solution = self._solution
-        found = intervals(fisher(solution.parameters), map(fisher, self._replicates), self.ci_prob)
+        solution, is_undone = self._solution, partial and self.rank is None
+        whole, *refits = self._unshrunk if is_undone else [solution.parameters, *self._replicates]
+        found = intervals(fisher(whole), map(fisher, refits), self.ci_prob)
         expected = np.exp(solution.means + solution.variances / 2 + self._log_effort)
         shrinkage = attenuation(expected[:, chosen], solution.parameters.variances[chosen])[pairs]
-        found["lower"] = np.minimum(found["lower"], found["lower"] / shrinkage)
-        found["upper"] = np.maximum(found["upper"], found["upper"] / shrinkage)
+        if not is_undone:
+            found["lower"] = np.minimum(found["lower"], found["lower"] / shrinkage)
+            found["upper"] = np.maximum(found["upper"], found["upper"] / shrinkage)
         _leave_open(found, shrinkage < LEAST_SHRINKAGE)
         table = pd.DataFrame(found, index)
         table.iloc[:, :3] = np.tanh(table.iloc[:, :3])
