@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from bayeshd.core.options import check_positive
 from bayeshd.counts._distributions.base import Array, Tally
 from bayeshd.counts._distributions.shared_events import RatePosterior, check_shared_events
+from bayeshd.models._lognormal_transforms import SoftFloor
 from bayeshd.models._plan import Draws, Plan, Request, attach_plan
 
 RATES = ("lambda1", "lambda2", "lambda3")
@@ -56,8 +57,14 @@ def bivariate_poisson(
     check_shared_events(tally)
     prior_rates = prior_shape / _prior_means(tally, prior_mean)
     names = RATES[:2] if independent else RATES
+    # The data fix lambda1 + lambda3 closely. Logarithms would bend that ridge, and NUTS diverge, so
+    # the coordinates are linear down to the ridge's width.
+    knees = np.sqrt(_prior_means(tally, None) / (2 * tally.data.n))
     with pm.Model(coords={"row": tally.data.samples, "category": tally.data.variables}) as model:
-        rates = [pm.Gamma(n, prior_shape, r) for n, r in zip(names, prior_rates, strict=False)]
+        rates = [
+            pm.Gamma(name, prior_shape, rate, default_transform=SoftFloor(knee))
+            for name, rate, knee in zip(names, prior_rates, knees, strict=False)
+        ]
         own, shared = pt.stack(rates[:2]), pt.as_tensor(0.0) if independent else rates[2]
         mean = pm.Deterministic("mean", own + shared, dims="category")
         pm.Deterministic("correlation", shared / pt.sqrt(mean[0] * mean[1]))

@@ -3,11 +3,13 @@
 import math
 from typing import Any
 
+import numba
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.distribution import Continuous, _support_point
 from pymc.distributions.transforms import Transform
 from pymc.logprob.abstract import _logprob
+from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from pytensor.tensor.random.op import RandomVariable
 from scipy.linalg import null_space, solve_triangular
 
@@ -163,6 +165,23 @@ class Whitened(Transform):
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
         return pt.constant(np.log(self.root.diagonal()).sum(), dtype="float64")
+
+
+@numba_core_rv_funcify.register(GWishartRV)
+def _compiled_draw(op: GWishartRV, node: Any) -> tuple[Any, None]:
+    """The rejection sampler is already vectorised. PyTensor's own way back to Python would warn."""
+
+    def draw(seed: np.int64) -> Array:
+        return op.unnormalised.draw(np.random.default_rng(seed))
+
+    @numba.njit
+    def random(rng: np.random.Generator, start: Array) -> Array:
+        seed = rng.integers(0, 2**62)
+        with numba.objmode(theta="float64[:]"):
+            theta = draw(seed)
+        return theta
+
+    return random, None
 
 
 @_support_point.register(GWishartRV)

@@ -1,4 +1,4 @@
-"""Unconstrained coordinates for the latent standard deviations and correlations.
+"""Unconstrained coordinates for rates, standard deviations and correlations.
 
 `pymc.compute_log_likelihood` fails on a transform whose name has an underscore.
 """
@@ -10,26 +10,24 @@ import pytensor.tensor as pt
 from pymc.distributions.transforms import CholeskyCorrTransform
 from pymc.logprob.transforms import Transform
 
-KNEE = 0.2
-
 
 class SoftFloor(Transform):
-    """Logarithmic below `KNEE` and linear above it.
-
-    A rare variable's sd may be anywhere from 0 to 3. On the log scale that is a long thin tail,
-    which chains enter seldom and leave slowly.
-    """
+    """Logarithmic below `knee` and linear above it, for a positive value that may be near zero."""
 
     name = "softfloor"
+    keeps_support = True
+
+    def __init__(self, knee: float) -> None:
+        self.knee = np.float64(knee)
 
     def backward(self, value: Any, *inputs: Any) -> Any:
-        return KNEE * pt.softplus(value)
+        return self.knee * pt.softplus(value)
 
     def forward(self, value: Any, *inputs: Any) -> Any:
-        return value / KNEE + pt.log1mexp(-value / KNEE)
+        return value / self.knee + pt.log1mexp(-value / self.knee)
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
-        return np.log(KNEE) - pt.softplus(-value)
+        return np.log(self.knee) - pt.softplus(-value)
 
 
 class UnitRows(CholeskyCorrTransform):

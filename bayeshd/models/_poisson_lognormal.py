@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+import xarray as xr
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
@@ -31,7 +32,9 @@ MOST_TRACKED_BY_DEFAULT = 150
 MOST_SAMPLED_CELLS = 250_000
 DRIFT_PER_ZERO_SHARE = 1.4
 LOADING_SHAPE = 4.0
+SD_KNEE = 0.2
 PAIR = ("first", "second")
+MATRICES = ("covariance", "correlation", "partial_correlation")
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,8 @@ def poisson_lognormal(
     covariance: Literal["full", "diagonal", "low_rank"] | None = None,
     rank: int | None = None,
     prior_scale: float = 1.0,
-    intercept_scale: float = 4.0,
-    sd_scale: float = 2.0,
+    prior_intercept_scale: float = 4.0,
+    prior_sd_scale: float = 2.0,
     eta: float = 2.0,
     track: Sequence[str] | None = None,
     n_importance: int | None = None,
@@ -83,9 +86,9 @@ def poisson_lognormal(
         The number of shared factors.
     prior_scale : float
         The prior standard deviation of the effect of one standard deviation of a covariate.
-    intercept_scale : float
+    prior_intercept_scale : float
         That of each log abundance at the average covariates, around the table's log mean rate.
-    sd_scale : float
+    prior_sd_scale : float
         The prior root mean square of each latent standard deviation.
     eta : float
         The LKJ shape of a full correlation matrix. 1 is uniform; more favours weak correlations.
@@ -109,7 +112,11 @@ def poisson_lognormal(
     >>> model.coords["term"]
     ('intercept', 'group[Blanket]', 'SubsDens', 'WatrCont')
     """
-    scales = {"prior_scale": prior_scale, "intercept_scale": intercept_scale, "sd_scale": sd_scale}
+    scales = {
+        "prior_scale": prior_scale,
+        "prior_intercept_scale": prior_intercept_scale,
+        "prior_sd_scale": prior_sd_scale,
+    }
     for name, value in (scales | {"eta": eta}).items():
         check_positive(name, value)
     data, design, problem = prepare(data, offset, covariates, groups, MOST_SAMPLED_CELLS)
@@ -126,10 +133,10 @@ def poisson_lognormal(
 
     with pm.Model(coords=coords) as model:
         if rank is None:
-            law = _full_law(model, order, tracked, sd_scale, eta)
+            law = _full_law(model, order, tracked, prior_sd_scale, eta)
         else:
-            law = _factor_law(model, rank, tracked, sd_scale)
-        standard = _coefficients(model, problem, precision, prior_scale, intercept_scale)
+            law = _factor_law(model, rank, tracked, prior_sd_scale)
+        standard = _coefficients(model, problem, precision, prior_scale, prior_intercept_scale)
         pm.Deterministic("coefficients", design.to_original @ standard, dims=("term", "category"))
         mean = design.matrix @ standard
         pm.Deterministic("covariance", law.covariance, dims=PAIR)
@@ -145,11 +152,15 @@ def poisson_lognormal(
         integral = (mean, scores, law.loadings, law.specific)
         pool = proposal_pool(data.p if rank is None else rank, n_importance)
         RowCounts("counts", latent, offsets, *integral, *pool, observed=data.to_dense(), dims=cells)
-    return attach_plan(model, _plan(model, rank))
+    return attach_plan(model, _plan(model))
 
 
 def _coefficients(
-    model: pm.Model, problem: Problem, precision: Array, prior_scale: float, intercept_scale: float
+    model: pm.Model,
+    problem: Problem,
+    precision: Array,
+    prior_scale: float,
+    prior_intercept_scale: float,
 ) -> Any:
     """Independent normal coefficients of the standardised design.
 
@@ -167,15 +178,19 @@ def _coefficients(
         drift += pt.sum(where_seen * slopes, axis=0)
     efforts = np.broadcast_to(problem.offset, problem.counts.shape)
     centre = np.log(problem.counts.sum()) - logsumexp(efforts)
-    level = pm.Normal("level", centre + drift, intercept_scale, dims="category")
+    level = pm.Normal("level", centre + drift, prior_intercept_scale, dims="category")
     return pt.concatenate([(level - drift)[None, :], slopes])
 
 
 def _full_law(
-    model: pm.Model, order: NDArray[np.intp], tracked: NDArray[np.intp], sd_scale: float, eta: float
+    model: pm.Model,
+    order: NDArray[np.intp],
+    tracked: NDArray[np.intp],
+    prior_sd_scale: float,
+    eta: float,
 ) -> _Law:
     p, position = len(order), np.argsort(order)
-    sd = _half_normal("sd", sd_scale)
+    sd = _half_normal("sd", prior_sd_scale)
     model.add_coord("by_prevalence", [model.coords["category"][j] for j in order])
     model.add_coord("factor", range(p))
     root = pm.LKJCorr(
@@ -191,16 +206,18 @@ def _full_law(
     return _Law(scale, scale[position], np.empty(0), rows @ rows.T, inverse.T @ inverse)
 
 
-def _factor_law(model: pm.Model, rank: int, tracked: NDArray[np.intp], sd_scale: float) -> _Law:
+def _factor_law(
+    model: pm.Model, rank: int, tracked: NDArray[np.intp], prior_sd_scale: float
+) -> _Law:
     if rank == 0:
-        sd = _half_normal("sd", sd_scale)
+        sd = _half_normal("sd", prior_sd_scale)
         own = sd[tracked] ** 2
         none = np.empty((len(model.coords["category"]), 0))
         return _Law(sd[None, :], none, sd**2, pt.diag(own), pt.diag(1 / own))
     model.add_coord("factor", range(rank))
-    own_sd = _half_normal("specific_sd", sd_scale / np.sqrt(2))
+    own_sd = _half_normal("specific_sd", prior_sd_scale / np.sqrt(2))
     # With many variables a fixed width would outvote the rows, and stretch every sd to suit it.
-    rate = np.sqrt(LOADING_SHAPE * (LOADING_SHAPE + 1) * 2 * rank) / sd_scale
+    rate = np.sqrt(LOADING_SHAPE * (LOADING_SHAPE + 1) * 2 * rank) / prior_sd_scale
     width = pm.Gamma("loading_sd", LOADING_SHAPE, rate)
     loadings = pm.Normal("loadings", 0, width, dims=("category", "factor"))
     specific = own_sd**2
@@ -219,7 +236,9 @@ def _factor_law(model: pm.Model, rank: int, tracked: NDArray[np.intp], sd_scale:
 
 
 def _half_normal(name: str, scale: float) -> Any:
-    return pm.HalfNormal(name, scale, dims="category", default_transform=SoftFloor())
+    # A rare variable's sd may be anywhere from 0 to 3. On the log scale that is a long thin tail,
+    # which chains enter seldom and leave slowly.
+    return pm.HalfNormal(name, scale, dims="category", default_transform=SoftFloor(SD_KNEE))
 
 
 def _unit_diagonal(matrix: Any) -> Any:
@@ -235,9 +254,22 @@ def _evidence(problem: Problem) -> tuple[Array, Array]:
     return precision, precision * fit.means + problem.counts - precision
 
 
-def _plan(model: pm.Model, rank: int | None) -> Plan:
-    # Loadings and scores are free to rotate, so only what they imply is checked.
-    monitored = ("coefficients", "sd", "correlation", "latent")
+def _plan(model: pm.Model) -> Plan:
+    def add_matrices(tree: xr.DataTree) -> tuple[str, ...]:
+        """nutpie would hold each of these three times over, counting its warm-up."""
+        draws = tree["posterior"].to_dataset()
+        options = {"model": model, "progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
+        for name in MATRICES:
+            by_chain = [
+                pm.compute_deterministics(draws.isel(chain=[chain]), var_names=[name], **options)
+                for chain in range(draws.sizes["chain"])
+            ]
+            tree["posterior"][name] = xr.concat([part[name] for part in by_chain], "chain")
+        return ()
+
     jittered = {rv for rv in model.free_RVs if rv.name != "correlation_factor"}
     options = {"tune": 500, "target_accept": 0.85, "compile_kwargs": {"jitter_rvs": jittered}}
-    return Plan(nuts_options=options, monitored=monitored)
+    options["var_names"] = [v.name for v in model.unobserved_RVs if v.name not in MATRICES]
+    # Loadings and scores are free to rotate, so only what they imply is checked.
+    monitored = ("coefficients", "sd", "correlation", "latent")
+    return Plan(nuts_options=options, finish=add_matrices, monitored=monitored)

@@ -54,6 +54,13 @@ def test_new_data_go_to_nuts_which_agrees():
         assert abs(nuts["posterior"][name].mean() - exact["posterior"][name].mean()) < 0.08
 
 
+@pytest.mark.slow
+def test_nuts_does_not_diverge_when_the_shared_rate_is_near_zero():
+    model = bhd.models.bivariate_poisson(BivariatePoisson(2, 3, 0).rvs(100, rng=1))
+    nuts = bhd.sample(model, engine="nuts", draws=3000, rng=0, n_jobs=1, progressbar=False)
+    assert nuts.attrs["divergences"] == 0
+
+
 def test_bad_priors_are_refused():
     for prior_mean in [1, 2], -1:
         with pytest.raises(ValueError, match="prior_mean"):

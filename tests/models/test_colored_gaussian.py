@@ -81,6 +81,16 @@ def test_prior_draws_are_wishart():
     assert y.var(axis=(0, 1)) == pytest.approx([2 / 4, 2 * 4 / 4], rel=0.2)
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error:Numba will use object mode")
+def test_compiled_prior_draws_come_without_a_warning():
+    options = {"delta": 6, "prior_variance": 1, "prior_mean": 0}
+    model = bhd.models.colored_gaussian(correlated(3, 2), PAIR, **options)
+    prior = pm.sample_prior_predictive(1000, model=model, random_seed=0)
+    assert prior["prior"]["precision"][..., 0].mean() == pytest.approx(6, rel=0.07)
+    assert prior["prior_predictive"]["y"].var() == pytest.approx(2 / 4, rel=0.15)
+
+
 def test_a_prior_mean_must_respect_the_partition():
     with pytest.raises(ValueError, match="differs at 'l2'"):
         bhd.models.colored_gaussian(
@@ -97,8 +107,10 @@ def test_nuts_and_the_bridge_agree_with_annealing_on_the_marks():
     ]
     free, tied = ((m, bhd.sample(m, rng=0, n_jobs=1, progressbar=False)) for m in models)
     assert free[1].attrs["converged"] == tied[1].attrs["converged"] == 1
-    expected = bhd.graphs.mean_bayes_factor(marks, MARKS, means=means, rng=0).log_bf10
-    assert bhd.bayes_factor(free, tied, rng=0).log_bf10 == pytest.approx(expected, abs=0.05)
+    expected = bhd.graphs.mean_bayes_factor(marks, MARKS, means=means, rng=0).components["r = 1"]
+    assert bhd.bayes_factor(free, tied, rng=0).log_bf10 == pytest.approx(
+        expected.log_bf10, abs=0.05
+    )
     apart = [bhd.marginal_likelihood(*side, rng=seed) for seed, side in enumerate((free, tied))]
     assert bhd.bayes_factor(*apart).error < 0.01 < np.hypot(apart[0].error, apart[1].error)
     pm.compute_log_likelihood(free[1], model=free[0], progressbar=False)

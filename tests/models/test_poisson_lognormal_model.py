@@ -22,7 +22,7 @@ QUICK = {"mode": "FAST_COMPILE"}
 
 
 def build(rank, **options):
-    narrow = {"intercept_scale": 0.7, "prior_scale": 0.3, "sd_scale": 1.0}
+    narrow = {"prior_intercept_scale": 0.7, "prior_scale": 0.3, "prior_sd_scale": 1.0}
     return poisson_lognormal(DATA, offset=EFFORT, rank=rank, **narrow | options)
 
 
@@ -139,7 +139,7 @@ def integrated(row, centre, covariance):
 @pytest.mark.slow
 @STRUCTURES
 def test_pymc_computes_the_likelihood_with_the_latent_row_integrated_out(rank):
-    model = build(rank, sd_scale=1.5, n_importance=1024 if rank else 16_384)
+    model = build(rank, prior_sd_scale=1.5, n_importance=1024 if rank else 16_384)
     draws = prior_draws(model, 4)[0].expand_dims("chain")
     tree = xr.DataTree.from_dict({"posterior": draws})
     pm.compute_log_likelihood(tree, model=model, progressbar=False, compile_kwargs=QUICK)
@@ -186,7 +186,7 @@ def test_new_data_keep_the_conditional_density_for_sampling():
 
 
 def test_the_sd_transform_inverts_and_has_its_jacobian():
-    free, transform = pt.as_tensor(np.array([-20.0, 0.0, 30.0])), SoftFloor()
+    free, transform = pt.as_tensor(np.array([-20.0, 0.0, 30.0])), SoftFloor(0.2)
     sd = transform.backward(free)
     assert_allclose(transform.forward(sd).eval(**QUICK), free.data, atol=1e-9)
     slopes = pt.log(pt.grad(sd.sum(), free))
