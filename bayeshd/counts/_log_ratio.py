@@ -11,6 +11,7 @@ from bayeshd.data import Samples
 from bayeshd.display.numbers import format_list
 
 MOST_CELLS = 500_000_000
+MOST_DEPTH_RATIO = 1.5
 
 
 def clr(data: Any, *, pseudocount: float = 0.5) -> Samples:
@@ -18,7 +19,7 @@ def clr(data: Any, *, pseudocount: float = 0.5) -> Samples:
 
     Names, groups and covariates carry over. All-zero rows have no composition, and are left out
     with a warning. The value of a zero depends on the row's depth, so groups that differ in depth
-    alone differ after this transform; `compare_counts` does not have that fault.
+    alone differ after this transform, and a warning says so. `compare_counts` has no such fault.
 
     Parameters
     ----------
@@ -46,6 +47,7 @@ def clr(data: Any, *, pseudocount: float = 0.5) -> Samples:
             f"All-zero rows have no composition and were left out: {format_list(table.empty_rows)}."
         )
         warnings.warn(message, stacklevel=2)
+    _warn_of_depth(table)
     logs = data.to_sparse()[rows].astype(float).toarray()
     logs += pseudocount
     np.log(logs, out=logs)
@@ -58,3 +60,16 @@ def clr(data: Any, *, pseudocount: float = 0.5) -> Samples:
         samples=data.samples[rows],
         metadata=data.metadata.iloc[rows],
     )
+
+
+def _warn_of_depth(table: Table) -> None:
+    if len(table.data.groups) < 2 or table.counts.nnz == len(table.rows) * table.data.p:
+        return
+    depths = [np.median(table.totals[table.codes == code]) for code in np.unique(table.codes)]
+    if max(depths) > MOST_DEPTH_RATIO * min(depths):
+        warnings.warn(
+            f"The groups' median totals range from {min(depths):,.0f} to {max(depths):,.0f}. The "
+            "log ratio of a zero depends on the total, so tests of means can find a difference "
+            "that is depth alone. Use compare_counts.",
+            stacklevel=3,
+        )

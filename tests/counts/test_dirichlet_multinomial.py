@@ -13,6 +13,7 @@ from scipy.optimize import minimize
 
 import bayeshd as bhd
 from bayeshd import counts
+from bayeshd.core.resampling import jackknife_error
 from bayeshd.counts import DirichletMultinomial, predictive_check
 from bayeshd.counts._dirichlet.rising import Steps
 
@@ -75,6 +76,19 @@ def test_standard_errors_match_the_spread_of_estimates():
     estimates = np.std([[f.concentration, f.proportions.iloc[1]] for f in fits], axis=0)
     claimed = np.mean([[f.concentration_error, f.proportion_errors.iloc[1]] for f in fits], axis=0)
     assert estimates == pytest.approx(claimed, rel=0.15)
+
+
+def test_errors_on_real_rows_are_no_smaller_than_the_jackknife():
+    table = bhd.datasets.mite().values
+    result, others = fit(table), [fit(np.delete(table, row, axis=0)) for row in range(len(table))]
+    errors = jackknife_error([[f.concentration, *f.proportions] for f in others])
+    ratios = np.r_[result.concentration_error, result.proportion_errors] / errors
+    assert (ratios[0], ratios.min()) == pytest.approx((1, 1), abs=0.08)
+
+
+def test_clr_warns_where_depth_would_pass_for_a_difference():
+    with pytest.warns(UserWarning, match="from 10 to 40"):
+        counts.clr(bhd.Counts([[0, 10], [1, 9], [2, 38], [0, 40]], list("aabb")))
 
 
 @pytest.mark.parametrize("method", ["mle", "moments", "marginal"])

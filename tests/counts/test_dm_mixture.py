@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 from scipy.differentiate import hessian
-from scipy.special import gammaln, logsumexp
+from scipy.special import gammaln, logsumexp, softmax
 
 import bayeshd as bhd
 from bayeshd.counts import fit_dm_mixture
@@ -22,7 +22,7 @@ def test_one_component_matches_dmn():
 
 def test_likelihood_memberships_and_evidence_follow_the_formulas():
     table, _ = mixed(2, n=30, p=3, seed=3)
-    fit = fit_dm_mixture(table, n_components=2, rng=0, tol=1e-11)
+    fit = fit_dm_mixture(table, n_components=2, prior_rate=0.1, rng=0, tol=1e-11)
     alphas, weights = fit.alpha.to_numpy(), fit.weights.to_numpy()
     joint = np.log(weights) + stats.dirichlet_multinomial.logpmf(table[:, None], alphas, 300)
     rows = logsumexp(joint, axis=1, keepdims=True)
@@ -56,6 +56,16 @@ def test_the_number_of_components_and_the_labels_are_recovered(k):
     assert fit.weights.is_monotonic_decreasing
 
 
+@pytest.mark.parametrize("distance", [0.1, 1])
+def test_the_default_prior_neither_hides_nor_loosens_tight_components(distance):
+    rng = np.random.default_rng(0)
+    shares = softmax(rng.normal(0, distance, (2, 15)), axis=1)
+    table = np.vstack([rng.multinomial(20_000, rng.dirichlet(5000 * pi, 25)) for pi in shares])
+    fit = fit_dm_mixture(table, n_components=[1, 2], rng=0)
+    assert fit.concentration.tolist() == pytest.approx([5000, 5000], rel=0.25)
+    assert (fit.prior_rate < 0.001, "lowered" in fit.notes[0]) == (True, True)
+
+
 def test_seeds_and_workers_agree_on_mite():
     mite = bhd.datasets.mite()
     first, *others = (
@@ -77,7 +87,7 @@ def test_empty_rows_and_columns_keep_their_places():
 
 
 def test_degenerate_requests_are_reported():
-    fit = fit_dm_mixture(np.tile([500, 500, 1000], (6, 1)), n_components=2, rng=0)
+    fit = fit_dm_mixture(np.tile([500, 500, 1000], (6, 1)), n_components=2, prior_rate=0.1, rng=0)
     assert ["not community types" in fit.notes[0], "prior_rate" in fit.notes[1]] == [True, True]
     for bad in (0, 2.5, 7, []):
         with pytest.raises(ValueError, match="n_components"):

@@ -141,19 +141,29 @@ def maximum_likelihood(
 def _errors(
     likelihood: Likelihood, shares: Array, concentration: float, grand_total: float
 ) -> tuple[Array, Array, float]:
-    """Standard errors of alpha, of the proportions and of the concentration."""
+    """Standard errors of alpha, of the proportions and of the concentration.
+
+    Real rows vary in ways that the model lacks, so the last two are at least the sandwich's.
+    """
     if math.isinf(concentration):
         return shares * math.inf, np.sqrt(shares * (1 - shares) / grand_total), math.inf
     alpha = concentration * shares[None]
-    slope = likelihood.slope(alpha, likelihood.terms(alpha), likelihood.unweighted)
+    terms = likelihood.terms(alpha)
+    slope = likelihood.slope(alpha, terms, likelihood.unweighted)
     # The covariance of log alpha is diag(own) + common * outer(along, along).
     own = 1 / slope.curvature[0]
     along, slack = own * shares, float(slope.slack[0])
     common = float(slope.coupling[0]) / max(slack, np.finfo(float).eps)
     mean = float(along @ shares)
     of_log_shares = own - 2 * along + mean + common * (along - mean) ** 2
+    # A row moves log alpha by own * cells + along * pull, and the log concentration by shift.
+    cells, totals = likelihood.scores(terms)
+    pull = common * (cells @ along - totals * mean) - totals
+    shift = cells @ along + mean * pull
+    sandwich = own**2 * (cells**2).sum(axis=0) + 2 * own * (along * (pull @ cells) - shift @ cells)
+    sandwich += along**2 * (pull @ pull) - 2 * along * (pull @ shift) + shift @ shift
     return (
         alpha[0] * np.sqrt(own + common * along**2),
-        shares * np.sqrt(np.maximum(of_log_shares, 0)),
-        concentration * math.sqrt(mean + common * mean**2),
+        shares * np.sqrt(np.maximum(of_log_shares, sandwich).clip(0)),
+        concentration * math.sqrt(max(mean + common * mean**2, shift @ shift)),
     )

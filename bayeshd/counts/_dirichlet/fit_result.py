@@ -96,9 +96,11 @@ class DirichletMultinomialFit(Result, CountMoments):
         The sum of alpha; infinite in the multinomial limit.
     log_likelihood : float
         With the multinomial coefficients.
-    standard_errors, proportion_errors : pandas.Series or None
-        Of alpha and of the proportions, from the observed information. They and
-        `concentration_error` assume the model, and exist only for maximum likelihood.
+    standard_errors : pandas.Series or None
+        Of alpha, from the observed information, which assumes the model.
+    proportion_errors, concentration_error : pandas.Series or None, float or None
+        The larger of that kind of error and the sandwich's, which does not. All three exist only
+        for maximum likelihood.
     """
 
     method: str

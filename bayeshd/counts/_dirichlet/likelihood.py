@@ -131,6 +131,15 @@ class Likelihood:
         """For each row of the table, the sum of `values` at the steps where its counts end."""
         return (self._rows.cells @ values.T).T
 
+    def scores(self, terms: Pair[Terms]) -> tuple[sparse.csr_array, Array]:
+        """For one alpha, c and d of each row's gradient in log alpha, `c - d * shares`."""
+        cells, totals = (
+            steps.up_to(part.first)[0, steps.last_step]
+            for steps, part in zip(self.steps, terms, strict=True)
+        )
+        counts = self._counts
+        return sparse.csr_array((cells, counts.indices, counts.indptr), counts.shape), totals
+
     @cached_property
     def log_coefficient(self) -> np.longdouble:
         """The log of the product of the multinomial coefficients; x! rises from 1."""

@@ -11,18 +11,20 @@ import pandas as pd
 from bayeshd.core.options import check_count, check_positive
 from bayeshd.core.parallel import track
 from bayeshd.core.random import Seed, as_seed
-from bayeshd.counts._dirichlet.fit import warn_unless
+from bayeshd.counts._dirichlet.fit import starting_point, warn_unless
 from bayeshd.counts._dirichlet.likelihood import GammaPrior, Likelihood
 from bayeshd.counts._dirichlet.mixture_em import Climber, Mode
 from bayeshd.counts._dirichlet.mixture_result import MixtureFit
 from bayeshd.counts._dirichlet.mixture_search import Search
-from bayeshd.counts._dirichlet.table import Table, as_counts
+from bayeshd.counts._dirichlet.table import Array, Table, as_counts
 
 METHOD = "fit_dm_mixture"
 MOST_COMPONENTS = 50
 MOST_CHOSEN = 20
 WORSE_IN_A_ROW = 2
 NOTABLE_PULL = 0.2
+PUBLISHED_RATE = 0.1
+MOST_SEARCHES = 5
 
 
 def fit_dm_mixture(
@@ -30,7 +32,7 @@ def fit_dm_mixture(
     *,
     n_components: int | Sequence[int] | None = None,
     prior_shape: float = 0.1,
-    prior_rate: float = 0.1,
+    prior_rate: float | None = None,
     n_starts: int = 12,
     max_iter: int = 1000,
     tol: float = 1e-6,
@@ -50,7 +52,8 @@ def fit_dm_mixture(
         Of several, the one with the best Laplace evidence is returned. By default components are
         added until the evidence has been worse twice in a row.
     prior_shape, prior_rate : float
-        Lower the rate for concentrations in the thousands, which the default pulls down.
+        By default the rate is the published 0.1, unless the concentrations are over twice what
+        that prior expects. It would then pull them down and hide components, so it is lowered.
     n_starts : int
         Starting points in each round of the search.
     max_iter : int
@@ -65,28 +68,42 @@ def fit_dm_mixture(
     >>> fit.labels.value_counts().tolist()
     [38, 32]
     """
-    for name, value in {"prior_shape": prior_shape, "prior_rate": prior_rate, "tol": tol}.items():
+    rate = PUBLISHED_RATE if prior_rate is None else prior_rate
+    for name, value in {"prior_shape": prior_shape, "prior_rate": rate, "tol": tol}.items():
         check_positive(name, value)
     check_count("n_starts", n_starts, most=10_000)
     check_count("max_iter", max_iter)
     table, seed = Table.of(as_counts([data], METHOD), METHOD), as_seed(rng)
     wanted = _candidates(n_components, len(table.rows))
-    climber = Climber(Likelihood(table.counts), GammaPrior(prior_shape, prior_rate), n_jobs)
-    search = Search(table, climber, n_starts, np.random.default_rng(seed))
-    found = islice(search.best_modes(max_iter=max_iter, tol=tol), max(wanted))
-    modes, rows, best = {}, {}, wanted[0]
-    for mode in track(found, max(wanted), "Adding components") if progressbar else found:
-        if (k := len(mode.log_alpha)) in wanted:
-            modes[k] = _largest_first(mode)
-            rows[k] = _criteria(climber, modes[k])
-            best = min(rows, key=lambda size: rows[size]["laplace"])
-            if n_components is None and k - best >= WORSE_IN_A_ROW:
-                break
-    mode, components = modes[best], pd.RangeIndex(best, name="component")
+    likelihood, prior = Likelihood(table.counts), GammaPrior(prior_shape, rate)
+    if prior_rate is None:
+        prior = _matched(prior, starting_point(table.counts)[None], np.ones(1))
+    for _ in range(MOST_SEARCHES):
+        climber = Climber(likelihood, prior, n_jobs)
+        search = Search(table, climber, n_starts, np.random.default_rng(seed))
+        found = islice(search.best_modes(max_iter=max_iter, tol=tol), max(wanted))
+        modes, rows, best = {}, {}, wanted[0]
+        for mode in track(found, max(wanted), "Adding components") if progressbar else found:
+            if (k := len(mode.log_alpha)) in wanted:
+                modes[k] = _largest_first(mode)
+                rows[k] = _criteria(climber, modes[k])
+                best = min(rows, key=lambda size: rows[size]["laplace"])
+                if n_components is None and k - best >= WORSE_IN_A_ROW:
+                    break
+        mode = modes[best]
+        prior = _matched(prior, mode.log_alpha, mode.weights)
+        if prior_rate is not None or prior == climber.prior:
+            break
+    prior, components = climber.prior, pd.RangeIndex(best, name="component")
     memberships = np.tile(mode.weights, (table.data.n, 1))
     memberships[table.rows] = mode.memberships.T
     converged = all(mode.converged for mode in modes.values())
     notes = [*table.notes, *_notes(climber, mode), *warn_unless(converged, METHOD)]
+    if prior_rate is None and prior.rate < rate:
+        notes.append(
+            f"The prior's rate was lowered from {rate} to {prior.rate:.2g}, to match these "
+            "concentrations."
+        )
     if len(wanted) > 1 and best == max(wanted):
         notes.append("The largest number of components tried was the best. Try n_components= more.")
     return MixtureFit(
@@ -94,6 +111,7 @@ def fit_dm_mixture(
         alpha=pd.DataFrame(table.widen(np.exp(mode.log_alpha)), components, table.categories),
         memberships=pd.DataFrame(memberships, table.data.samples, components),
         evidence=pd.DataFrame.from_dict(rows, orient="index").rename_axis("n_components"),
+        prior_rate=prior.rate,
         converged=converged,
         shape=table.shape,
         seed=seed,
@@ -108,6 +126,13 @@ def _candidates(n_components: Any, n_rows: int) -> list[int]:
     for k in wanted or [n_components]:
         check_count("n_components", k, most=min(MOST_COMPONENTS, n_rows))
     return sorted(map(int, wanted))
+
+
+def _matched(prior: GammaPrior, log_alpha: Array, weights: Array) -> GammaPrior:
+    """The same prior or, if it expects far less, one whose mean is the typical concentration."""
+    concentration = math.exp(weights @ np.log(np.exp(log_alpha).sum(axis=1)))
+    rate = prior.shape * log_alpha.shape[1] / concentration
+    return GammaPrior(prior.shape, rate) if rate < prior.rate / 2 else prior
 
 
 def _largest_first(mode: Mode) -> Mode:

@@ -31,12 +31,15 @@ class MixtureFit(Result):
     evidence : pandas.DataFrame
         One row for each number of components tried. `laplace` is minus the log evidence, so
         lower is better.
+    prior_rate : float
+        The rate of the gamma prior that was used.
     """
 
     weights: pd.Series
     alpha: pd.DataFrame
     memberships: pd.DataFrame
     evidence: pd.DataFrame
+    prior_rate: float
     converged: bool
     shape: Shape
     seed: int
