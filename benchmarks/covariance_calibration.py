@@ -85,6 +85,7 @@ def one_sample(runs: int) -> None:
     noises = {
         "Gaussian": gaussian,
         "exponential": exponential,
+        "lognormal": lambda rng, n, p: lognormal(rng, n, p) / math.sqrt(math.e * (math.e - 1)),
         "t(6) rows": multivariate_t,
         "power: AR(0.3)": partial(autoregressive, rho=0.3),
     }
@@ -131,9 +132,9 @@ def between(runs: int) -> None:
     print_table("Equal covariances and unequal means, n = 20 + 12, p = 100: rejection rates", rows)
 
 
-def comparisons(draw: Callable, runs: int) -> dict[str, float]:
+def comparisons(draw: Callable, runs: int, **design) -> dict[str, float]:
     rng = np.random.default_rng(2)
-    results = [bhd.compare_covariances(*draw(rng), rng=rng, **QUICK) for _ in range(runs)]
+    results = [bhd.compare_covariances(*draw(rng), rng=rng, **QUICK, **design) for _ in range(runs)]
     logs = np.array([result.log_bf10 for result in results])
     return {
         "rejected": np.mean([result.pvalue <= LEVEL for result in results]),
@@ -154,6 +155,42 @@ def headline(runs: int) -> None:
         for label, (noise, sizes) in nulls.items()
     }
     print_table("compare_covariances under the same nulls", rows)
+
+
+def designs(runs: int) -> None:
+    """Equal covariances, in rows that share a batch or a subject."""
+
+    def related(noise, labels, first_size, scales, rng):
+        rows = noise(rng, len(labels), 50) * scales + noise(rng, labels.max() + 1, 50)[labels]
+        return rows[:first_size], rows[first_size:] + 3
+
+    batch, subject = np.repeat([0, 1, 0, 1], [14, 4, 5, 12]), np.arange(48) // 3
+    studies = {
+        "unbalanced batches": ("strata", batch, 18, 1 + batch[:, None]),
+        "16 pairs": ("strata", np.arange(32) % 16, 16, 1),
+        "16 subjects, 3 rows each": ("clusters", subject, 24, 1),
+    }
+    rows = {}
+    for name, (option, labels, *study) in studies.items():
+        for noise in (gaussian, lognormal):
+            draw = partial(related, noise, labels, *study)
+            rows[f"{name}, {noise.__name__}"] = {
+                "ignored": comparisons(draw, runs // 4)["rejected"],
+                **comparisons(draw, runs, **{option: labels}),
+            }
+    print_table("compare_covariances with strata= or clusters=, p = 50", rows)
+
+
+def intervals(runs: int) -> None:
+    rng, rows = np.random.default_rng(4), {}
+    for noise in (gaussian, multivariate_t, exponential, lognormal):
+        draws = (np.split(noise(rng, 38, 20), [27]) for _ in range(runs // 4))
+        results = [bhd.compare_covariances(*groups, rng=rng, **QUICK) for groups in draws]
+        rows[noise.__name__] = {
+            "SD ratios": np.mean([r.variances.eval("lower < 1 < upper") for r in results]),
+            "correlations": np.mean([r.effects.eval("lower < 0 < upper") for r in results]),
+        }
+    print_table("Coverage of 89% intervals, n = 27 + 11", rows)
 
 
 def power(runs: int) -> None:
@@ -224,7 +261,10 @@ def recovery(runs: int) -> None:
     print_table("Tuned estimators on a chain, n = 80 per group, p = 100", rows)
 
 
-SECTIONS = {f.__name__: f for f in (one_sample, between, headline, power, golub, recovery)}
+SECTIONS = {
+    f.__name__: f
+    for f in (one_sample, between, headline, designs, intervals, power, golub, recovery)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

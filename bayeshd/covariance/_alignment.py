@@ -12,6 +12,10 @@ from numpy.typing import NDArray
 from bayeshd.core.gram import Array, Gram, centred_blocks
 from bayeshd.core.permutations import indicators
 
+# In this few rows, the maximum over pairs of variables is at times too small in permutations of
+# rows centred on medians, and at other times on means. Each permutation then takes the larger.
+FEW_ROWS = 30
+
 
 def align(rows: Array, sizes: Sequence[int]) -> Array:
     """Shift the groups of a table, or of several, in place to equal medians and a mean of zero."""

@@ -1,30 +1,29 @@
 """Cai, Liu and Xia's test on the largest difference between two covariance matrices."""
 
 import math
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numba import njit
-from numpy.typing import NDArray
 
-from bayeshd.core.gram import Array, centred_blocks
+from bayeshd.core.gram import Array
+from bayeshd.core.permutations import permutations
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null, batch_size_for
-from bayeshd.covariance._alignment import aligned_blocks
-from bayeshd.covariance._checks import pooled_deviations
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options
+from bayeshd.covariance._alignment import FEW_ROWS, align
+from bayeshd.covariance._checks import pooled_deviations, within_rows
+from bayeshd.covariance._largest_entry import LargestEntry
 from bayeshd.covariance._testing import (
-    Calibrator,
+    INDEPENDENT,
+    calibrated,
 )
 from bayeshd.data import as_groups
 from bayeshd.results import TestResult
 
-TILE = 192
-# A variance below this share of the products' mean square is rounding error.
-VARIANCE_FLOOR = 1e-5
 # Resamples run in single precision. This margin makes them reach an observed value that they tie.
 TIE_MARGIN = 1 + 1e-4
+# n (mean - median)² / variance averages at most π/2 - 1 = 0.57 in a Gaussian group.
+MOST_MEAN_ASYMMETRY, MOST_ASYMMETRY = 0.7, 3.0
 
 
 def cai_liu_xia(
@@ -49,41 +48,49 @@ def cai_liu_xia(
     >>> round(cai_liu_xia(golub.select(variables=golub.variables[:50]), rng=0).statistic, 3)
     18.021
     """
-    calibrator = Calibrator(null, n_resamples, rng, n_jobs, progressbar)
+    options = Options(null, n_resamples, rng, n_jobs, progressbar)
     grouped = as_groups(data, "cai_liu_xia", min_rows=4)
     deviations, p = pooled_deviations(grouped, "cai_liu_xia"), grouped.p
-    rows = np.hstack(list(centred_blocks(grouped.arrays, within=True))) / deviations
-    observed, pair = 0.0, (0, 0)
-    for i, j, tile in _tiles(*np.split(rows[None], [grouped.sizes[0]], axis=1)):
-        if (largest := float(tile.max())) > observed:
-            _, row, column = np.unravel_index(tile.argmax(), tile.shape)
-            observed, pair = largest, (i + int(row), j + int(column))
+    rows = within_rows(grouped) / deviations
+    (observed,), (pair,) = LargestEntry(rows, grouped.sizes)(grouped.codes[None])
 
     def resampled() -> Array:
-        single = (np.hstack(list(aligned_blocks(grouped.arrays))) / deviations).astype(np.float32)
+        tables = _permutable(rows, grouped.sizes)
+        searches = [LargestEntry(table.astype(np.float32), grouped.sizes) for table in tables]
+        return TIE_MARGIN * options.resample(
+            lambda codes: np.max([search(codes)[0] for search in searches], axis=0),
+            permutations(grouped.codes),
+            searches[0].batch_size,
+        )
 
-        def statistic(codes: NDArray[np.intp]) -> Array:
-            groups = np.split(single[np.argsort(codes, axis=1)], grouped.sizes[:1], axis=1)
-            centred = [group - group.mean(axis=1, keepdims=True) for group in groups]
-            maxima = [tile.max(axis=(1, 2)) for *_, tile in _tiles(*centred)]
-            return np.max(maxima, axis=0).astype(float) * TIE_MARGIN
-
-        batch_size = max(1, min(2 * TILE**2 // p**2, batch_size_for(4 * rows.size)))
-        return calibrator.permuted(statistic, grouped.codes, batch_size)
-
-    first, second = grouped.variables(sorted(pair))
-    return calibrator.result(
+    first, second = grouped.variables(pair)
+    return calibrated(
         grouped,
         "equality",
         observed,
         partial(_extreme_value_law, observed, p),
         resampled,
-        assumption="independent rows",
+        null=options.null,
+        assumption=INDEPENDENT,
         limit="many rows and variables, light tails and few strong correlations",
         method="Cai-Liu-Xia test",
         statistic_name="M",
         details={"variable_1": first, "variable_2": second},
     )
+
+
+def _permutable(centred: Array, sizes: tuple[int, ...]) -> list[Array]:
+    """Groups of standardised rows, left on their means where those agree with their medians.
+
+    Medians keep ties and resist skew. But they spread each true group evenly about zero, which
+    permuted groups are not, so that permutations of Gaussian rows would fall short of the data.
+    """
+    aligned = align(centred.copy(), sizes)
+    medians = [np.median(group, axis=0) for group in np.split(centred, sizes[:1])]
+    asymmetry = np.dot(sizes, np.square(medians)) / 2
+    if asymmetry.mean() > MOST_MEAN_ASYMMETRY:
+        return [aligned, centred] if len(centred) <= FEW_ROWS else [aligned]
+    return [np.where(asymmetry > MOST_ASYMMETRY, aligned, centred)]
 
 
 def _extreme_value_law(statistic: float, p: int) -> tuple[float, str]:
@@ -92,29 +99,3 @@ def _extreme_value_law(statistic: float, p: int) -> tuple[float, str]:
     centred = statistic - 4 * math.log(p) + math.log(math.log(p))
     pvalue = -math.expm1(-math.exp(-centred / 2) / math.sqrt(8 * math.pi))
     return pvalue, "extreme-value approximation"
-
-
-def _tiles(x: NDArray[np.floating], y: NDArray[np.floating]) -> Iterator[tuple[int, int, Array]]:
-    """Each tile's corner and statistics, over the upper triangle, for stacks of centred groups."""
-    n, m, p = x.shape[1], y.shape[1], x.shape[2]
-    squares = np.concatenate([x**2 / n, y**2 / m], axis=1)
-    factors = x / math.sqrt(n), y / math.sqrt(m), squares
-    constants = np.array([1 / n, 1 / m, VARIANCE_FLOOR, 1e-30], dtype=x.dtype)
-    for i in range(0, p, TILE):
-        left = [np.ascontiguousarray(z[..., i : i + TILE].swapaxes(1, 2)) for z in factors]
-        for j in range(i, p, TILE):
-            first, second, fourth = (
-                a @ z[..., j : j + TILE] for a, z in zip(left, factors, strict=True)
-            )
-            _studentise(first.ravel(), second.ravel(), fourth.ravel(), constants)
-            yield i, j, first
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _studentise(first: Array, second: Array, fourth: Array, constants: Array) -> None:
-    """Overwrite the first group's covariances with the squared, studentised differences."""
-    over_n, over_m, floor, tiny = constants[0], constants[1], constants[2], constants[3]
-    for i in range(len(first)):
-        a, b = first[i], second[i]
-        variance = fourth[i] - a * a * over_n - b * b * over_m
-        first[i] = (a - b) * (a - b) / max(variance, floor * fourth[i] + tiny)

@@ -51,6 +51,11 @@ def check_penalty(value: Any, name: str = "penalty") -> float:
     return float(value)
 
 
+def within_rows(grouped: Grouped) -> Array:
+    """The stacked rows, each group centred on its own mean."""
+    return np.hstack(list(centred_blocks(grouped.arrays, within=True)))
+
+
 def pooled_deviations(grouped: Grouped, method: str) -> Array:
     """Each column's root mean square about its groups' means. A constant column is refused."""
     blocks = centred_blocks(grouped.arrays, within=True)

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeshd.core.gram import Array, centred_blocks
+from bayeshd.core.gram import Array
+from bayeshd.core.permutations import permutations
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null
-from bayeshd.covariance._checks import pooled_deviations
-from bayeshd.covariance._contrasts import contrast_lengths, contrasts_of
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options
+from bayeshd.covariance._checks import pooled_deviations, within_rows
+from bayeshd.covariance._null_rows import simulate
 from bayeshd.covariance._scatters import (
     Scatters,
     box_statistic,
@@ -21,8 +22,8 @@ from bayeshd.covariance._scatters import (
     whiten,
 )
 from bayeshd.covariance._testing import (
-    GAUSSIAN,
-    Calibrator,
+    INDEPENDENT,
+    calibrated,
     chi_square_law,
     normal_law,
     within_gram,
@@ -31,6 +32,7 @@ from bayeshd.data import Grouped, as_groups
 from bayeshd.results import TestResult
 
 MANY_ROWS = "Gaussian rows, many more of them than variables"
+MANY_OF_BOTH = "Gaussian rows, many of them and many variables"
 SINGULAR_SCATTER = 1e-12
 
 
@@ -55,14 +57,14 @@ def likelihood_ratio(
     >>> round(likelihood_ratio(marks[::2], marks[1::2], rng=0).statistic, 3)
     12.249
     """
-    calibrator = Calibrator(null, n_resamples, rng, n_jobs, progressbar)
+    options = Options(null, n_resamples, rng, n_jobs, progressbar)
     grouped = as_groups(data, "likelihood_ratio", max_groups=None)
     return _classical_test(
         grouped,
         "likelihood_ratio",
         "Likelihood ratio test",
         lambda scatters, dfs: log_likelihood_ratio(scatters, dfs + 1),
-        calibrator,
+        options,
     )
 
 
@@ -87,9 +89,9 @@ def box_m(
     >>> round(box_m(marks[::2], marks[1::2], null="analytic").pvalue, 3)
     0.736
     """
-    calibrator = Calibrator(null, n_resamples, rng, n_jobs, progressbar)
+    options = Options(null, n_resamples, rng, n_jobs, progressbar)
     grouped = as_groups(data, "box_m", max_groups=None)
-    return _classical_test(grouped, "box_m", "Box's M test", box_statistic, calibrator)
+    return _classical_test(grouped, "box_m", "Box's M test", box_statistic, options)
 
 
 def wald(
@@ -112,9 +114,9 @@ def wald(
     >>> round(wald(marks[::2], marks[1::2], rng=0).statistic, 3)
     11.327
     """
-    calibrator = Calibrator(null, n_resamples, rng, n_jobs, progressbar)
+    options = Options(null, n_resamples, rng, n_jobs, progressbar)
     grouped = as_groups(data, "wald", max_groups=None)
-    return _classical_test(grouped, "wald", "Wald test", wald_statistic, calibrator)
+    return _classical_test(grouped, "wald", "Wald test", wald_statistic, options)
 
 
 def corrected_likelihood_ratio(
@@ -128,7 +130,7 @@ def corrected_likelihood_ratio(
     """Bai, Jiang, Yao and Zheng's (2009) likelihood ratio, corrected for p comparable to n.
 
     With one group it tests that the covariance matrix is the identity, and with several that
-    theirs are equal. It assumes independent Gaussian rows, and needs p + 2 rows in every group.
+    theirs are equal. It needs p + 2 rows in every group, and its analytic law needs Gaussian rows.
     The parameters are those of `li_chen`.
 
     Examples
@@ -138,25 +140,24 @@ def corrected_likelihood_ratio(
     >>> round(corrected_likelihood_ratio(marks[::2], marks[1::2], rng=0).statistic, 3)
     -0.762
     """
-    calibrator = Calibrator(null, n_resamples, rng, n_jobs, progressbar)
+    options = Options(null, n_resamples, rng, n_jobs, progressbar)
     name, method = "corrected_likelihood_ratio", "Corrected likelihood ratio test"
     grouped = as_groups(data, name, min_groups=1, max_groups=None)
     if len(grouped.arrays) > 1:
-        return _classical_test(
-            grouped, name, method, _corrected_equality, calibrator, corrected=True
-        )
+        return _classical_test(grouped, name, method, _corrected_equality, options, corrected=True)
     _whitened_rows(grouped, name, spare_rows=2)
-    gram = within_gram(grouped, name)
-    contrasts = contrasts_of(np.hstack(list(centred_blocks(grouped.arrays))), gram)
-    observed = _corrected_identity(contrasts[None]).item()
-    return calibrator.result(
+    within_gram(grouped, name)
+    rows = within_rows(grouped)
+    observed = _corrected_identity(rows[None]).item()
+    return calibrated(
         grouped,
         "identity",
         observed,
         normal_law(observed),
-        lambda: calibrator.simulated(_corrected_identity, contrast_lengths(gram), grouped.p),
-        assumption=GAUSSIAN,
-        limit="many rows and many variables",
+        lambda: simulate(_corrected_identity, rows, options),
+        null=options.null,
+        assumption=INDEPENDENT,
+        limit=MANY_OF_BOTH,
         method=method,
         statistic_name="z",
     )
@@ -167,9 +168,9 @@ def _limit_mean(p: int, df: Any) -> Any:
     return (p - df + 0.5) * np.log1p(-p / df) - p
 
 
-def _corrected_identity(contrasts: Array) -> Array:
-    _, df, p = contrasts.shape
-    sample = contrasts.swapaxes(1, 2) @ contrasts / df
+def _corrected_identity(centred: Array) -> Array:
+    df, p = centred.shape[1] - 1, centred.shape[2]
+    sample = centred.swapaxes(1, 2) @ centred / df
     distance = np.einsum("bii->b", sample) - np.linalg.slogdet(sample).logabsdet - p
     return (distance + _limit_mean(p, df)) / math.sqrt(-2 * math.log1p(-p / df) - 2 * p / df)
 
@@ -194,7 +195,7 @@ def _whitened_rows(grouped: Grouped, name: str, spare_rows: int) -> Array:
             "allow p ≥ n."
         )
     deviations = pooled_deviations(grouped, name)
-    rows = np.hstack(list(centred_blocks(grouped.arrays, within=True))) / deviations
+    rows = within_rows(grouped) / deviations
     basis, conditioning = whiten(rows)
     if conditioning**2 < SINGULAR_SCATTER:
         redundant = int(np.abs(np.linalg.svd(rows, full_matrices=False).Vh[-1]).argmax())
@@ -217,7 +218,7 @@ def _classical_test(
     name: str,
     method: str,
     formula: Callable[[Array, NDArray[np.intp]], Array],
-    calibrator: Calibrator,
+    options: Options,
     *,
     corrected: bool = False,
 ) -> TestResult:
@@ -231,14 +232,15 @@ def _classical_test(
         statistic(grouped.codes[None]).item(),
         equality_df(len(grouped.arrays), grouped.p),
     )
-    return calibrator.result(
+    return calibrated(
         grouped,
         "equality",
         observed,
         normal_law(observed) if corrected else chi_square_law(observed, df),
-        lambda: calibrator.permuted(statistic, grouped.codes, scatters.batch_size),
-        assumption="independent rows",
-        limit="Gaussian rows, many of them and many variables" if corrected else MANY_ROWS,
+        lambda: options.resample(statistic, permutations(grouped.codes), scatters.batch_size),
+        null=options.null,
+        assumption=INDEPENDENT,
+        limit=MANY_OF_BOTH if corrected else MANY_ROWS,
         method=method,
         statistic_name="z" if corrected else "χ²",
         details={} if corrected else {"df": df},

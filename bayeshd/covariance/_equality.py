@@ -6,16 +6,16 @@ from typing import Any, Literal
 import numpy as np
 
 from bayeshd.core.gram import Array, Gram
+from bayeshd.core.permutations import permutations
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null, batch_size_for
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options, batch_size_for
 from bayeshd.core.traces import GroupTraces, gaussian_trace_of_square
 from bayeshd.covariance._alignment import aligned_blocks, untied
 from bayeshd.covariance._structure_statistics import normal_test
 from bayeshd.covariance._testing import (
-    GAUSSIAN,
     MOMENTS,
-    Calibrator,
     Hypothesis,
+    calibrated,
     chi_square_law,
     groups_and_hypothesis,
     normal_law,
@@ -70,9 +70,10 @@ def _trace_test(
     grouped: Grouped,
     gram: Gram,
     statistic: Callable[[GroupTraces], Array],
-    calibrator: Calibrator,
+    options: Options,
     *,
     df: int | None = None,
+    gaussian: bool = False,
     **fields: Any,
 ) -> TestResult:
     k = len(grouped.arrays)
@@ -80,21 +81,23 @@ def _trace_test(
 
     def resampled() -> Array:
         aligned = untied(Gram(aligned_blocks(grouped.arrays)), grouped.codes)
-        return calibrator.permuted(
+        return options.resample(
             lambda codes: statistic(GroupTraces(aligned, codes, k)),
-            grouped.codes,
+            permutations(grouped.codes),
             batch_size_for(4 * k * grouped.n),
         )
 
     law = normal_law(observed) if df is None else chi_square_law(observed, df)
     name = "z" if df is None else "Q"
-    return calibrator.result(
+    return calibrated(
         grouped,
         "equality",
         observed,
         law,
         resampled,
-        limit=NO_DOMINANT_EIGENVALUE,
+        null=options.null,
+        assumption=MOMENTS,
+        limit=f"Gaussian rows; {NO_DOMINANT_EIGENVALUE}" if gaussian else NO_DOMINANT_EIGENVALUE,
         statistic_name=name,
         **fields,
     )
@@ -131,12 +134,10 @@ def li_chen(
     >>> round(li_chen(golub.select(variables=golub.variables[:50]), rng=0).statistic, 3)
     2.171
     """
-    calibrator = Calibrator(null, n_resamples, rng, n_jobs, progressbar)
+    options = Options(null, n_resamples, rng, n_jobs, progressbar)
     grouped = as_groups(data, "li_chen", min_rows=4)
     gram = within_gram(grouped, "li_chen")
-    return _trace_test(
-        grouped, gram, _li_chen_statistic, calibrator, method="Li-Chen test", assumption=MOMENTS
-    )
+    return _trace_test(grouped, gram, _li_chen_statistic, options, method="Li-Chen test")
 
 
 def schott(
@@ -159,11 +160,11 @@ def schott(
     >>> round(schott(golub.select(variables=golub.variables[:50]), rng=0).statistic, 3)
     2.056
     """
-    calibrator = Calibrator(null, n_resamples, rng, n_jobs, progressbar)
+    options = Options(null, n_resamples, rng, n_jobs, progressbar)
     grouped = as_groups(data, "schott", max_groups=None, min_rows=3)
     gram = within_gram(grouped, "schott")
     return _trace_test(
-        grouped, gram, _schott_statistic, calibrator, method="Schott's test", assumption=GAUSSIAN
+        grouped, gram, _schott_statistic, options, method="Schott's test", gaussian=True
     )
 
 
@@ -190,13 +191,13 @@ def srivastava_yanagihara_kubokawa(
     >>> round(srivastava_yanagihara_kubokawa(genes, rng=0).statistic, 3)
     1.98
     """
-    calibrator = Calibrator(null, n_resamples, rng, n_jobs, progressbar)
+    options = Options(null, n_resamples, rng, n_jobs, progressbar)
     name, method = "srivastava_yanagihara_kubokawa", "Srivastava-Yanagihara-Kubokawa test"
     grouped, chosen = groups_and_hypothesis(data, name, hypothesis, min_rows=4)
     if chosen != "equality":
-        return normal_test(name, method, data, chosen, calibrator, gaussian=False, lost_rows=1)
+        return normal_test(name, method, data, chosen, options, gaussian=False, lost_rows=1)
     gram = within_gram(grouped, name)
-    return _trace_test(grouped, gram, syk_statistic, calibrator, method=method, assumption=MOMENTS)
+    return _trace_test(grouped, gram, syk_statistic, options, method=method)
 
 
 def srivastava_yanagihara(
@@ -210,7 +211,7 @@ def srivastava_yanagihara(
     """Srivastava and Yanagihara's (2010) test that groups have the same covariance matrix.
 
     It compares the groups' values of p tr Σ² / (tr Σ)², so it is blind to matrices that are
-    multiples or rotations of one another. It assumes independent Gaussian rows. The parameters
+    multiples or rotations of one another. Its analytic law needs Gaussian rows. The parameters
     are those of `li_chen`.
 
     Examples
@@ -221,7 +222,7 @@ def srivastava_yanagihara(
     >>> round(srivastava_yanagihara(genes, rng=0).statistic, 3)
     4.01
     """
-    calibrator = Calibrator(null, n_resamples, rng, n_jobs, progressbar)
+    options = Options(null, n_resamples, rng, n_jobs, progressbar)
     grouped = as_groups(data, "srivastava_yanagihara", max_groups=None, min_rows=3)
     gram, p, k = within_gram(grouped, "srivastava_yanagihara"), grouped.p, len(grouped.arrays)
     variances = _shape_variances(gram.spectrum[0], np.array(grouped.sizes)[:, None] - 1.0, p)
@@ -237,9 +238,7 @@ def srivastava_yanagihara(
         return np.sum((shapes - centre) ** 2 / variances, axis=0)
 
     method = "Srivastava-Yanagihara test"
-    return _trace_test(
-        grouped, gram, statistic, calibrator, df=k - 1, method=method, assumption=GAUSSIAN
-    )
+    return _trace_test(grouped, gram, statistic, options, df=k - 1, method=method, gaussian=True)
 
 
 def _shape_variances(eigenvalues: Array, dfs: Array, p: int) -> Array:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeshd.core.gram import Array, centred_blocks
+from bayeshd.core.gram import Array
 from bayeshd.core.options import check_count
-from bayeshd.covariance._checks import check_memory, checked_matrix, pooled_deviations
+from bayeshd.covariance._checks import check_memory, checked_matrix, pooled_deviations, within_rows
 from bayeshd.covariance._linalg import unit_diagonal
 from bayeshd.data import Grouped, as_groups
 
@@ -120,7 +120,7 @@ def _from_rows(grouped: Grouped, method: str, standardize: bool) -> Moment:
         )
     deviations = pooled_deviations(grouped, method)
     scales = deviations if standardize else np.ones(grouped.p)
-    rows = np.hstack(list(centred_blocks(grouped.arrays, within=True))) / scales
+    rows = within_rows(grouped) / scales
     matrix = rows.T @ rows
     matrix /= grouped.n
     if standardize:

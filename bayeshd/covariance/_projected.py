@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
-from bayeshd.core.gram import Array, Gram, centred_blocks
+from bayeshd.core.gram import Array
 from bayeshd.core.options import check_choice, check_count
+from bayeshd.core.permutations import permutations
 from bayeshd.core.projections import PROJECTIONS, Projection, Projector, projection_matrix
 from bayeshd.core.random import Seed, spawn
-from bayeshd.core.resampling import N_RESAMPLES, Null
-from bayeshd.covariance._checks import memory_bytes
-from bayeshd.covariance._contrasts import contrast_lengths
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options
+from bayeshd.covariance._checks import memory_bytes, within_rows
+from bayeshd.covariance._null_rows import simulate
 from bayeshd.covariance._scatters import (
     Scatters,
     box_statistic,
@@ -28,9 +29,9 @@ from bayeshd.covariance._structure_statistics import (
     one_group,
 )
 from bayeshd.covariance._testing import (
-    GAUSSIAN,
-    Calibrator,
+    INDEPENDENT,
     Hypothesis,
+    calibrated,
     groups_and_hypothesis,
     within_gram,
 )
@@ -66,8 +67,7 @@ def random_projection(
 
     A classical test is run on each projection to k dimensions, and the statistic is the mean of
     their p-values, as in CRAMP (arXiv 2011.08282). That mean is not a p-value, so it is calibrated
-    by resampling, with small values extreme. The rows must be independent, and for one group
-    Gaussian.
+    by resampling, with small values extreme. The rows must be independent.
 
     Parameters
     ----------
@@ -98,29 +98,30 @@ def random_projection(
     check_choice("projection", projection, PROJECTIONS)
     check_count("n_projections", n_projections, most=MOST_PROJECTIONS)
     projections_rng, null_rng = spawn(rng, 2)
-    calibrator = Calibrator(null, n_resamples, null_rng, n_jobs, progressbar)
+    options = Options(null, n_resamples, null_rng, n_jobs, progressbar)
     gram = within_gram(grouped, name)
     if chosen == "equality":
         projector = Projector(grouped.arrays, projection, within=True, gram=gram)
         k = _dimension(k, 1, min(projector.rank, min(grouped.sizes) - 1))
         projected = projector.draw(projections_rng, n_projections, k)
-        observed, resampled, used = _between(projected, grouped, inner, calibrator)
+        observed, resampled, used = _between(projected, grouped, inner, options)
     else:
-        one_group(data, name, chosen, min_rows=3)
+        one_group(data, name, chosen)
         k = _dimension(k, 2 if chosen == "sphericity" else 1, grouped.p)
         if 3 * 8 * grouped.p * k * n_projections > memory_bytes():
             raise ValueError("The projections would not fit in memory. Lower n_projections or k.")
         draw = partial(projection_matrix, grouped.p, k, projection=projection, rng=projections_rng)
         frames = np.hstack([np.linalg.qr(draw()).Q for _ in range(n_projections)])
-        observed, resampled, used = _within(grouped, gram, frames, k, inner, calibrator)
+        observed, resampled, used = _within(grouped, frames, k, inner, options)
     skipped = f"{n_projections - used:,} projections were singular and were left out."
-    return calibrator.result(
+    return calibrated(
         grouped,
         chosen,
         observed,
         None,
         resampled,
-        assumption="independent rows" if chosen == "equality" else GAUSSIAN,
+        null=options.null,
+        assumption=INDEPENDENT,
         tail="lower",
         method="Random-projection test",
         statistic_name="mean p-value",
@@ -135,7 +136,7 @@ def _dimension(k: int | None, least: int, most: int) -> int:
     return k
 
 
-def _between(projected: Array, grouped: Grouped, test: str, calibrator: Calibrator) -> Averaged:
+def _between(projected: Array, grouped: Grouped, test: str, options: Options) -> Averaged:
     whitened, conditioning = whiten(projected)
     whitened = whitened[conditioning > SINGULAR_PROJECTION]
     if not len(whitened):
@@ -147,13 +148,13 @@ def _between(projected: Array, grouped: Grouped, test: str, calibrator: Calibrat
     def mean_pvalue(codes: NDArray[np.intp]) -> Array:
         return chdtrc(df, np.maximum(formula(scatters(codes), scatters.dfs), 0)).mean(axis=1)
 
-    resampled = partial(calibrator.permuted, mean_pvalue, grouped.codes, scatters.batch_size)
+    resampled = partial(
+        options.resample, mean_pvalue, permutations(grouped.codes), scatters.batch_size
+    )
     return mean_pvalue(grouped.codes[None]).item(), resampled, len(whitened)
 
 
-def _within(
-    grouped: Grouped, gram: Gram, frames: Array, k: int, test: str, calibrator: Calibrator
-) -> Averaged:
+def _within(grouped: Grouped, frames: Array, k: int, test: str, options: Options) -> Averaged:
     """`frames` holds the projections side by side."""
     (_, hypothesis, formula), df = CHI_SQUARED[test], grouped.n - 1
 
@@ -165,15 +166,6 @@ def _within(
             statistics = np.fmax(formula(trace, square, df, k), 0)
         return chdtrc(degrees_of_freedom(hypothesis, k), statistics).mean(axis=1)
 
-    def resampled() -> Array:
-        # Null rows are spherical, so only their coordinates in the span of the frames are drawn.
-        span = np.linalg.qr(frames, mode="r")
-        return calibrator.simulated(
-            lambda rows: np.concatenate([mean_pvalue(table[None] @ span) for table in rows]),
-            contrast_lengths(gram),
-            grouped.p,
-            width=len(span),
-        )
-
-    centred = np.hstack(list(centred_blocks(grouped.arrays)))
+    centred = within_rows(grouped)
+    resampled = partial(simulate, mean_pvalue, centred, options, frames=frames)
     return mean_pvalue(centred[None] @ frames).item(), resampled, frames.shape[1] // k

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from bayeshd.core.gram import Array, centred_blocks
+from bayeshd.core.gram import Array
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options
 from bayeshd.core.traces import GroupTraces
-from bayeshd.covariance._contrasts import contrast_lengths, contrasts_of
+from bayeshd.covariance._checks import within_rows
+from bayeshd.covariance._null_rows import simulate
 from bayeshd.covariance._structure_statistics import (
     SimulatedTraces,
     WithinTraces,
@@ -19,9 +20,9 @@ from bayeshd.covariance._structure_statistics import (
     one_group,
 )
 from bayeshd.covariance._testing import (
-    MOMENTS,
-    Calibrator,
+    INDEPENDENT,
     Hypothesis,
+    calibrated,
     chi_square_law,
     within_gram,
 )
@@ -40,15 +41,16 @@ def john(
 ) -> TestResult:
     """John's (1971) test that the covariance matrix is a multiple of the identity.
 
-    The statistic is (n - 1) p U / 2, where U = p tr S² / (tr S)² - 1. It assumes independent
-    Gaussian rows, and allows p > n.
+    The statistic is (n - 1) p U / 2, where U = p tr S² / (tr S)² - 1. It needs four
+    independent rows, and allows p > n.
 
     Parameters
     ----------
     data : Samples or table
         One group. Rows are observations, and their mean is estimated.
     null : {"resampling", "analytic"}
-        Simulate the statistic's null law, or use its large-sample limit.
+        Simulate the null law with rows as long as the observed ones, which allows for heavy
+        tails, or use its large-sample limit, which needs Gaussian rows.
     n_resamples : int
     rng : int or numpy.random.Generator, optional
     n_jobs : int, optional
@@ -60,7 +62,7 @@ def john(
     >>> bhd.covariance.john(bhd.datasets.marks(), rng=0).pvalue
     0.001
     """
-    return chi_squared_test("john", data, Calibrator(null, n_resamples, rng, n_jobs, progressbar))
+    return chi_squared_test("john", data, Options(null, n_resamples, rng, n_jobs, progressbar))
 
 
 def nagao(
@@ -74,9 +76,8 @@ def nagao(
 ) -> TestResult:
     """Nagao's (1973) test that the covariance matrix is the identity.
 
-    The statistic is (n - 1) tr(S - I)² / 2. It assumes independent Gaussian rows. Its analytic law
-    needs p much smaller than n, and `ledoit_wolf` has more power otherwise. The parameters are
-    those of `john`.
+    The statistic is (n - 1) tr(S - I)² / 2. Its analytic law needs p much smaller than n, and
+    `ledoit_wolf` has more power otherwise. The parameters are those of `john`.
 
     Examples
     --------
@@ -84,7 +85,7 @@ def nagao(
     >>> nagao(2 * x, rng=0).pvalue
     0.001
     """
-    return chi_squared_test("nagao", data, Calibrator(null, n_resamples, rng, n_jobs, progressbar))
+    return chi_squared_test("nagao", data, Options(null, n_resamples, rng, n_jobs, progressbar))
 
 
 def ledoit_wolf(
@@ -98,8 +99,8 @@ def ledoit_wolf(
 ) -> TestResult:
     """Ledoit and Wolf's (2002) test that the covariance matrix is the identity.
 
-    It corrects Nagao's statistic so that p may exceed n, and assumes independent Gaussian rows.
-    This is their test, not their shrinkage estimator. The parameters are those of `john`.
+    It corrects Nagao's statistic so that p may exceed n. This is their test, not their shrinkage
+    estimator. The parameters are those of `john`.
 
     Examples
     --------
@@ -107,8 +108,8 @@ def ledoit_wolf(
     >>> ledoit_wolf(2 * x, rng=0).pvalue
     0.001
     """
-    calibrator = Calibrator(null, n_resamples, rng, n_jobs, progressbar)
-    return chi_squared_test("ledoit_wolf", data, calibrator)
+    options = Options(null, n_resamples, rng, n_jobs, progressbar)
+    return chi_squared_test("ledoit_wolf", data, options)
 
 
 def srivastava(
@@ -132,10 +133,10 @@ def srivastava(
     >>> srivastava(bhd.datasets.marks(), rng=0).pvalue
     0.001
     """
-    calibrator = Calibrator(null, n_resamples, rng, n_jobs, progressbar)
+    options = Options(null, n_resamples, rng, n_jobs, progressbar)
     method = "Srivastava's test"
     return normal_test(
-        "srivastava", method, [data], hypothesis, calibrator, gaussian=True, lost_rows=1
+        "srivastava", method, [data], hypothesis, options, gaussian=True, lost_rows=1
     )
 
 
@@ -151,8 +152,8 @@ def chen_zhang_zhong(
 ) -> TestResult:
     """Chen, Zhang and Zhong's (2010) test of sphericity or of identity.
 
-    It uses the U-statistic for tr Σ², which is unbiased for any distribution, so it is the test
-    for data that are not Gaussian. It needs four independent rows, and allows p > n.
+    It uses the U-statistic for tr Σ², which is unbiased for any distribution, so its analytic law
+    does not need Gaussian rows. It needs four independent rows, and allows p > n.
     `hypothesis` is "sphericity" or "identity"; the other parameters are those of `john`.
 
     Examples
@@ -162,9 +163,9 @@ def chen_zhang_zhong(
     >>> chen_zhang_zhong(aml, rng=0).pvalue
     0.001
     """
-    calibrator = Calibrator(null, n_resamples, rng, n_jobs, progressbar)
+    options = Options(null, n_resamples, rng, n_jobs, progressbar)
     name, method = "chen_zhang_zhong", "Chen-Zhang-Zhong test"
-    return normal_test(name, method, [data], hypothesis, calibrator, gaussian=False, lost_rows=0)
+    return normal_test(name, method, [data], hypothesis, options, gaussian=False, lost_rows=0)
 
 
 def uniform_correlation(
@@ -188,11 +189,11 @@ def uniform_correlation(
     >>> uniform_correlation(bhd.datasets.marks(), rng=0).pvalue
     0.001
     """
-    calibrator = Calibrator(null, n_resamples, rng, n_jobs, progressbar)
-    grouped = one_group([data], "uniform_correlation", "uniform", min_rows=4)
+    options = Options(null, n_resamples, rng, n_jobs, progressbar)
+    grouped = one_group([data], "uniform_correlation", "uniform")
     p, df = grouped.p, grouped.n - 1
     # Under H0, each row's mean is independent of the deviations from it, which are spherical.
-    rows = np.hstack(list(centred_blocks(grouped.arrays)))
+    rows = within_rows(grouped)
     means = rows.mean(axis=1, keepdims=True)
     rows -= means
     if np.abs(rows).max() <= 1e-13 * np.abs(means).max():
@@ -207,25 +208,23 @@ def uniform_correlation(
         square += traces.trace[0] ** 2 / df + 2 * variance * along_means / df + variance**2
         return john_statistic(p * variance, square, df, p)
 
-    def resampled() -> Array:
-        fixed = contrasts_of(direction[:, 0], gram)
-        return calibrator.simulated(
-            lambda drawn: statistic(SimulatedTraces(drawn), np.sum((fixed @ drawn) ** 2, axis=1)),
-            contrast_lengths(gram),
-            p - 1,
+    def simulated(drawn: Array) -> Array:
+        return statistic(
+            SimulatedTraces(drawn, gram), np.sum((direction[:, 0] @ drawn) ** 2, axis=1)
         )
 
     along_means = gram.times(direction.T) @ direction[:, 0]
     observed = statistic(GroupTraces(gram, grouped.codes, 1), along_means).item()
     shared, separate = np.sum(means**2) / df, gram.diagonal.sum() / df / (p - 1)
     variance = shared + separate * (p - 1) / p
-    return calibrator.result(
+    return calibrated(
         grouped,
         "uniform",
         observed,
         chi_square_law(observed, degrees_of_freedom("uniform", p)),
-        resampled,
-        assumption=f"{MOMENTS}, and many variables unless Gaussian",
+        lambda: simulate(simulated, rows, options, zero_sums=True),
+        null=options.null,
+        assumption=INDEPENDENT,
         limit="many Gaussian rows",
         method="Score test",
         statistic_name="χ²",

@@ -1,19 +1,14 @@
-"""What all the tests share: hypotheses, null laws, resampling and the result."""
+"""What all the tests share: hypotheses, null laws and the result."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import chdtrc, ndtr
 
 from bayeshd.core.gram import Array, Gram
 from bayeshd.core.options import check_choice
-from bayeshd.core.permutations import permutations
-from bayeshd.core.projections import wishart_root
-from bayeshd.core.random import Seed
-from bayeshd.core.resampling import Draw, Null, batch_size_for, calibrate_statistic, resample
+from bayeshd.core.resampling import Null, calibrate_statistic
 from bayeshd.data import Grouped, as_groups
 from bayeshd.results import TestResult
 
@@ -38,9 +33,7 @@ HYPOTHESES = {
         "the groups' covariance matrices differ",
     ),
 }
-PERMUTATIONS = "permutations"
-SIMULATIONS = "simulations"
-GAUSSIAN = "independent Gaussian rows"
+INDEPENDENT = "independent rows"
 MOMENTS = "independent rows with finite eighth moments"
 # Statistics take fourth powers of the Gram matrix's entries.
 SAFE_SQUARED_LENGTHS = 1e-70, 1e70
@@ -85,86 +78,30 @@ def within_gram(grouped: Grouped, method: str) -> Gram:
     return gram
 
 
-@dataclass(frozen=True)
-class Calibrator:
-    """A call's options for its p-value."""
-
-    null: Null
-    n_resamples: int
-    rng: Seed
-    n_jobs: int | None
-    progressbar: bool
-
-    def _resample(self, statistic: Callable[[Any], Array], draw: Draw, batch_size: int) -> Array:
-        return resample(
-            statistic,
-            draw,
-            n_resamples=self.n_resamples,
-            rng=self.rng,
-            batch_size=batch_size,
-            n_jobs=self.n_jobs,
-            progressbar=self.progressbar,
-        )
-
-    def permuted(
-        self,
-        statistic: Callable[[NDArray[np.intp]], Array],
-        codes: NDArray[np.intp],
-        batch_size: int,
-    ) -> Array:
-        """The statistic under random rearrangements of the group codes."""
-        return self._resample(statistic, permutations(codes), batch_size)
-
-    def simulated(
-        self,
-        statistic: Callable[[Array], Array],
-        squared_lengths: Array,
-        p: int,
-        width: int | None = None,
-    ) -> Array:
-        """The statistic of stacks of N(0, I) contrasts that have the observed relative lengths.
-
-        Lengths and directions are independent for Gaussian rows, so this loses nothing there, and
-        it carries over the kurtosis of other rows. `statistic` gets the first `width` coordinates
-        or, by default, a rotation of the rows that has at most as many columns as rows.
-        """
-        n, shares = len(squared_lengths), squared_lengths / squared_lengths.sum()
-
-        def draw(rng: np.random.Generator, size: int) -> Array:
-            if width is None:
-                rows, unseen = wishart_root(rng, size, p, n).swapaxes(1, 2), np.zeros((size, n))
-            else:
-                rows = rng.standard_normal((size, n, width))
-                unseen = 2 * rng.standard_gamma((p - width) / 2, (size, n))
-            drawn = np.einsum("bij,bij->bi", rows, rows) + unseen
-            return rows * np.sqrt(shares * drawn.sum(axis=1, keepdims=True) / drawn)[..., None]
-
-        return self._resample(statistic, draw, batch_size_for(4 * n * (width or min(n, p))))
-
-    def result(
-        self,
-        grouped: Grouped,
-        hypothesis: str,
-        statistic: float,
-        law: Law | None,
-        resampled: Callable[[], Array],
-        *,
-        assumption: str,
-        limit: str = "",
-        tail: Literal["upper", "lower"] = "upper",
-        **fields: Any,
-    ) -> TestResult:
-        """The test's result. `limit` is what its analytic law assumes in addition."""
-        kind = PERMUTATIONS if hypothesis == "equality" else SIMULATIONS
-        calibration = calibrate_statistic(
-            self.null, statistic, analytic=law, resampled=lambda: (resampled(), kind), tail=tail
-        )
-        return TestResult(
-            statistic=statistic,
-            null_hypothesis=HYPOTHESES[hypothesis][0],
-            alternative=HYPOTHESES[hypothesis][1],
-            shape=grouped.shape,
-            assumptions=(assumption, limit) if self.null == "analytic" else (assumption,),
-            **calibration,
-            **fields,
-        )
+def calibrated(
+    grouped: Grouped,
+    hypothesis: str,
+    statistic: float,
+    law: Law | None,
+    resampled: Callable[[], Array],
+    *,
+    null: Null,
+    assumption: str,
+    limit: str = "",
+    tail: Literal["upper", "lower"] = "upper",
+    **fields: Any,
+) -> TestResult:
+    """The test's result. `limit` is what its analytic law assumes in addition."""
+    kind = "permutations" if hypothesis == "equality" else "simulations"
+    calibration = calibrate_statistic(
+        null, statistic, analytic=law, resampled=lambda: (resampled(), kind), tail=tail
+    )
+    return TestResult(
+        statistic=statistic,
+        null_hypothesis=HYPOTHESES[hypothesis][0],
+        alternative=HYPOTHESES[hypothesis][1],
+        shape=grouped.shape,
+        assumptions=(assumption, limit) if null == "analytic" else (assumption,),
+        **calibration,
+        **fields,
+    )

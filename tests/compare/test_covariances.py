@@ -7,9 +7,11 @@ import pytest
 from scipy import stats
 
 import bayeshd as bhd
+from bayeshd.compare.covariances.design import as_design
 from bayeshd.compare.covariances.evidence import _curve, log_one_of_many
 from bayeshd.compare.covariances.pairs import candidate_pairs
-from bayeshd.compare.covariances.statistics import WIDESPREAD
+from bayeshd.compare.covariances.statistics import WIDESPREAD, Differences
+from bayeshd.core.permutations import permutations
 from tests.covariance.helpers import assert_uniform, chain, spiked_groups
 
 compare = partial(bhd.compare_covariances, n_resamples=199, rng=0, progressbar=False)
@@ -74,8 +76,8 @@ def test_tables():
     r, s = first.statistic, second.statistic
     assert (top["variable_1"], top["variable_2"]) == ("3", "11")
     assert top[["r[x]", "r[y]", "estimate"]].tolist() == pytest.approx([r, s, r - s])
-    assert top["lower"] == pytest.approx(r - s - math.hypot(r - a.low, b.high - s))
-    assert top["upper"] == pytest.approx(r - s + math.hypot(a.high - r, s - b.low))
+    assert top["lower"] == pytest.approx(r - s - math.hypot(r - a.low, b.high - s), abs=0.03)
+    assert top["upper"] == pytest.approx(r - s + math.hypot(a.high - r, s - b.low), abs=0.03)
     assert top["adjusted_pvalue"] == pytest.approx(1 / 200)
     assert rest["adjusted_pvalue"].min() > 0.05
     fisher = np.abs(np.arctanh(rest["r[x]"]) - np.arctanh(rest["r[y]"])) / math.sqrt(
@@ -87,9 +89,79 @@ def test_tables():
     table, ratio = result.variances, x.var(axis=0, ddof=1) / y.var(axis=0, ddof=1)
     np.testing.assert_allclose(table["sd[y]"], y.std(axis=0, ddof=1))
     np.testing.assert_allclose(table["estimate"] ** 2, ratio)
-    np.testing.assert_allclose(stats.f.sf(ratio / table["lower"] ** 2, 59, 39), 0.055)
-    np.testing.assert_allclose(stats.f.cdf(ratio / table["upper"] ** 2, 59, 39), 0.055)
+    # Variables whose tails look no heavier than Gaussian get the interval of the F law.
+    assert stats.f.sf(ratio / table["lower"] ** 2, 59, 39).max() == pytest.approx(0.055)
+    assert stats.f.cdf(ratio / table["upper"] ** 2, 59, 39).max() == pytest.approx(0.055)
     np.testing.assert_allclose(table["z"] ** 2, stats.bartlett(x, y).statistic, rtol=0.02)
+
+
+@pytest.mark.parametrize("heavy", [False, True])
+def test_intervals_cover(heavy):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(30):
+        rows = rng.normal(size=(160, 16)) * np.sqrt(4 / rng.chisquare(6, (160, 1))) ** heavy
+        result = compare(rows[:90], rows[90:], n_resamples=1)
+        tables = (result.effects, 0), (result.variances, 1)
+        covered.append([t.eval(f"lower < {truth} < upper").mean() for t, truth in tables])
+    np.testing.assert_allclose(np.mean(covered, axis=0), 0.89, atol=0.05)
+
+
+def batches(rng, cells, p):
+    """Two groups and their rows' batches, which differ in mean and in scale."""
+    strata = np.concatenate([np.repeat(np.arange(len(cells)), n) for n in np.transpose(cells)])
+    rows = rng.normal(size=(len(strata), p)) * (1 + strata % 2)[:, None]
+    rows += 2 * rng.normal(size=(len(cells), p))[strata]
+    x, y = np.split(rows, [np.sum(cells, axis=0)[0]])
+    return x, y + 3 * rng.normal(size=p), strata
+
+
+def test_strata_remove_a_confounded_batch_effect():
+    x, y, strata = batches(np.random.default_rng(0), [(40, 8), (10, 40)], 30)
+    assert compare(x, y).pvalue <= 0.01
+    result = compare(x, y, strata=strata)
+    assert result.pvalue > 0.05
+    assert result.log_bf10 < 0
+    assert len(result.tests) == 4
+    first, second = x[:40], x[40:]
+    within = (39 * first.var(axis=0, ddof=1) + 9 * second.var(axis=0, ddof=1)) / 48
+    np.testing.assert_allclose(result.variances["sd[x]"] ** 2, within)
+    moved = compare(x + 9 * strata[:50, None], y + 9 * strata[50:, None] - 4, strata=strata)
+    np.testing.assert_allclose(moved.test.null_distribution, result.test.null_distribution)
+    assert compare(x, 1.4 * y, strata=strata).pvalue <= 0.02
+
+
+def test_pairs_are_strata_too():
+    subjects, x, y = 2 * noise(2, 40), noise(0, 40), noise(1, 40)
+    y[:, 5] *= 6
+    result = compare(subjects + x, subjects + y, strata=np.tile(np.arange(40), 2))
+    assert result.variances["z"].idxmax() == "5"
+    assert result.pvalue <= 0.02
+    assert "include the variation between strata" in result.notes[0]
+
+
+def test_clusters_are_averaged_whatever_the_order_of_rows():
+    rows = np.repeat(noise(0, 20, 10), 3, axis=0) + 0.1 * noise(1, 60, 10)
+    frame = pd.DataFrame(rows).assign(subject=[f"s{i // 3}" for i in range(60)])
+    frame = frame.assign(arm=np.repeat(["a", "b"], 30)).iloc[np.argsort(np.arange(60) % 3)]
+    data = bhd.Samples(frame.drop(columns="subject"), group="arm")
+    averaged = compare(*rows.reshape(2, 10, 3, 10).mean(axis=2))
+    result = compare(data, clusters=frame["subject"])
+    assert compare(data).pvalue <= 0.01
+    assert result.test.details["parts"][WIDESPREAD].statistic == pytest.approx(
+        averaged.test.details["parts"][WIDESPREAD].statistic
+    )
+    assert result.pvalue > 0.05
+
+
+def test_only_clusters_of_one_size_are_compared():
+    sizes = np.repeat([1, 4, 1, 4, 7], [20, 6, 6, 20, 1])
+    clusters = np.repeat(np.arange(53), sizes)
+    x, y = np.split(noise(0, len(clusters)), [44])
+    result = compare(x, y, clusters=clusters)
+    assert result.pvalue > 0.05
+    assert "52 of the 53" in result.notes[1]
+    with pytest.raises(ValueError, match="same number of rows for every cluster"):
+        compare(x[:20], y[6:86], clusters=np.r_[clusters[:20], clusters[50:130]])
 
 
 def test_one_outlier_does_not_hide_a_real_difference():
@@ -113,7 +185,8 @@ def test_screening_keeps_a_pair_whose_correlations_cancel():
     result = compare(x, y, max_pairs=10)
     assert len(result.effects) == 10
     assert result.effects.loc[0, ["variable_1", "variable_2"]].tolist() == ["3", "11"]
-    assert "10 of 435 pairs" in result.notes[0]
+    assert "10 of 435 pairs" in result.report()
+    assert "98% of pairs" in result.notes[0]
 
 
 def test_screening_in_strips_finds_the_same_pairs(monkeypatch):
@@ -182,7 +255,17 @@ def test_report():
     assert {"Li-Chen test", "Box's M test"} <= set(result.to_frame()["method"])
 
 
+def test_the_plot_shows_whole_names():
+    names = [f"AFFX-HUMTFRR/M11507_{i}_at" for i in range(4)]
+    result = compare(*(pd.DataFrame(noise(seed, 9, 4), columns=names) for seed in range(2)))
+    first = result.plot().axes[2].get_yticklabels()[0].get_text()
+    assert first.split(",\n") == result.effects.loc[0, ["variable_1", "variable_2"]].tolist()
+
+
 def test_bad_input():
+    batch = np.arange(20) % 2
+    with pytest.raises(ValueError, match="'1' is constant within each group of each stratum"):
+        compare(*np.split(np.c_[noise(0, 20, 1), batch], 2), strata=batch)
     with pytest.raises(ValueError, match="'1' is constant"):
         compare(*(np.c_[noise(seed, 9, 1), np.ones(9)] for seed in range(2)))
     with pytest.raises(ValueError, match="at least 4 rows"):
@@ -204,6 +287,27 @@ def test_level(source):
     results = [compare(*draw(), n_resamples=19, rng=rng) for _ in range(300)]
     assert_uniform([result.pvalue for result in results])
     assert np.mean([result.log_bf10 > math.log(3) for result in results]) <= 0.05
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("cells", "p"), [([(14, 4), (5, 12)], 1000), ([(1, 1)] * 12, 20)])
+def test_level_within_strata(cells, p):
+    rng = np.random.default_rng(1)
+    draws = (batches(rng, cells, p) for _ in range(150))
+    options = {"n_resamples": 19, "max_pairs": 200, "rng": rng}
+    pvalues = [compare(x, y, strata=strata, **options).pvalue for x, y, strata in draws]
+    assert np.mean(np.array(pvalues) <= 0.05) < 0.11
+    assert 0.42 < np.mean(pvalues) < 0.63
+
+
+@pytest.mark.slow
+def test_the_search_of_pairs_holds_its_level_in_tiny_groups():
+    rng, rejected = np.random.default_rng(2), []
+    for tables in rng.normal(size=(2000, 2, 7, 40)):
+        differences = Differences(as_design(list(tables), None, None), 1000)
+        null = differences.permuted(permutations(differences.grouped.codes)(rng, 19))
+        rejected.append(differences.observed()[3] > null[:, 3].max())
+    assert np.mean(rejected) < 0.06
 
 
 @pytest.mark.slow

@@ -15,6 +15,7 @@ from bayeshd.core.projections import PROJECTIONS
 from bayeshd.core.traces import GroupTraces
 from bayeshd.covariance import _scatters
 from bayeshd.covariance._alignment import aligned_blocks, untied
+from bayeshd.covariance._largest_entry import LargestEntry
 from tests.covariance.helpers import assert_uniform, chain, factor_model, spiked_groups
 
 CLASSICAL = ["likelihood_ratio", "box_m", "wald", "corrected_likelihood_ratio"]
@@ -98,6 +99,25 @@ def test_maximum_is_the_plain_formula_across_tiles():
     result = covariance.cai_liu_xia(x, y, null="analytic")
     assert result.statistic == pytest.approx(squares.max())
     assert result.details == {"variable_1": "7", "variable_2": "390"}
+
+
+def test_resampled_maxima_are_those_of_the_relabelled_groups():
+    rng = np.random.default_rng(11)
+    rows, codes = factor_model(rng, 17, 230), permutations(np.repeat([0, 1], (10, 7)))(rng, 3)
+    search = LargestEntry((rows - rows.mean(axis=0)).astype(np.float32), (10, 7))
+    expected = [
+        covariance.cai_liu_xia(rows[c == 0], rows[c == 1], null="analytic").statistic for c in codes
+    ]
+    np.testing.assert_allclose(search(codes)[0], expected, rtol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("law", ["standard_normal", "standard_exponential"])
+def test_level_of_the_maximum_in_small_groups(law):
+    rng = np.random.default_rng(12)
+    tables = getattr(rng, law)(size=(3000, 2, 7, 40))
+    pvalues = [covariance.cai_liu_xia(*x, n_resamples=19, rng=rng).pvalue for x in tables]
+    assert 0.03 < np.mean(np.array(pvalues) <= 0.05) < 0.068
 
 
 def test_maximum_counts_ties_in_tiny_groups():

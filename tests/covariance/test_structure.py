@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from bayeshd import covariance
 from bayeshd.core.gram import Gram
 from bayeshd.core.traces import GroupTraces
-from bayeshd.covariance._contrasts import centred_rows, contrast_lengths, contrasts_of
 from bayeshd.covariance._structure_statistics import SimulatedTraces
 from tests.covariance.helpers import assert_uniform, chain
 
@@ -63,6 +62,30 @@ def test_simulation_carries_over_kurtosis():
     assert np.mean([covariance.john(x, null="analytic").pvalue < 0.05 for x in tables]) > 0.5
 
 
+@pytest.mark.parametrize("name", TESTS)
+def test_level_when_rows_differ_in_scale(name):
+    rng, p = np.random.default_rng(6), 6 if name == "corrected" else 80
+    tables = rng.normal(size=(300, 16, p)) * np.sqrt(4 / rng.chisquare(6, (300, 16, 1)))
+    pvalues = np.array([TESTS[name](x + 3, n_resamples=19, rng=rng).pvalue for x in tables])
+    assert np.mean(pvalues <= 0.05) < 0.095
+    if name in SPHERICITY:
+        assert_uniform(pvalues)
+
+
+@pytest.mark.parametrize(("name", "p"), [("nagao", 80), ("corrected", 10), ("john", 10)])
+def test_level_on_sparse_skewed_data(name, p):
+    rng = np.random.default_rng(7)
+    tables = rng.exponential(size=(300, 20, p)) * (rng.random((300, 20, p)) < 0.1)
+    tables = (tables + 0.01 * rng.normal(size=tables.shape)) / np.sqrt(0.1901)
+    assert np.mean([TESTS[name](x, n_resamples=19, rng=rng).pvalue <= 0.05 for x in tables]) < 0.095
+
+
+@pytest.mark.parametrize("name", ["john", "czz identity", "uniform_correlation"])
+def test_heavy_tails_leave_power(name):
+    scales = np.sqrt(4 / np.random.default_rng(8).chisquare(6, (30, 1)))
+    assert TESTS[name](scales * chain(0, 30, 200, 0.6), n_resamples=99, rng=0).pvalue <= 0.02
+
+
 def test_chen_zhang_zhong_is_the_u_statistic():
     x = np.random.default_rng(3).exponential(size=(6, 4))
     square = np.mean([((a - b) @ (c - d)) ** 2 / 4 for a, b, c, d in permutations(x, 4)])
@@ -96,17 +119,15 @@ def test_uniform_correlation_holds_its_level_under_a_spike(n, p, null):
     assert_uniform([test(x).pvalue for x in tables])
 
 
-@given(st.integers(4, 12), st.integers(1, 9), st.integers(0, 99))
-def test_contrasts_keep_the_rows(n, p, seed):
-    x = np.random.default_rng(seed).exponential(size=(n, p))
-    centred, gram = x - x.mean(axis=0), Gram.of([x])
-    contrasts = contrasts_of(centred, gram)
-    np.testing.assert_allclose(contrasts.T @ contrasts, centred.T @ centred, atol=1e-10)
-    np.testing.assert_allclose(contrast_lengths(gram), np.sum(contrasts**2, axis=1), atol=1e-10)
-    np.testing.assert_allclose(np.sort(centred_rows(contrasts), 0), np.sort(centred, 0), atol=1e-10)
+@given(st.integers(4, 12), st.integers(1, 15), st.integers(0, 99))
+def test_simulated_traces_hold_only_the_kurtosis(n, p, seed):
+    x, other = np.random.default_rng(seed).exponential(size=(2, n, p))
+    rows, gram = (x - x.mean(axis=0))[None], Gram.of([x])
+    plain = GroupTraces(gram, np.zeros(n, int), 1)
+    np.testing.assert_allclose(SimulatedTraces(rows, gram).trace_of_square, plain.trace_of_square)
     np.testing.assert_allclose(
-        SimulatedTraces(contrasts[None]).unbiased_trace_of_square,
-        GroupTraces(gram, np.zeros(n, int), 1).unbiased_trace_of_square,
+        SimulatedTraces(rows, Gram.of([other])).unbiased_trace_of_square,
+        plain.unbiased_trace_of_square,
         atol=1e-9,
     )
 

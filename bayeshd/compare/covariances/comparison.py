@@ -1,7 +1,7 @@
 """Do the groups differ in their covariance matrices?"""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 
 from bayeshd import covariance
+from bayeshd.compare.covariances.design import Design, as_design
 from bayeshd.compare.covariances.effects import pair_table, variance_table
 from bayeshd.compare.covariances.evidence import ALTERNATIVES, covariance_bayes_factor
 from bayeshd.compare.covariances.statistics import PAIRS, SPREAD, VARIANCES, WIDESPREAD, Differences
 from bayeshd.core.gram import Array
 from bayeshd.core.multiplicity import combine_statistics
 from bayeshd.core.options import check_count, check_positive, check_probability
+from bayeshd.core.permutations import permutations
 from bayeshd.core.random import Seed, as_seed, spawn
-from bayeshd.core.resampling import MOST_RESAMPLES, N_RESAMPLES
-from bayeshd.covariance._testing import MOMENTS, Calibrator
-from bayeshd.data import Container, Grouped, as_groups
+from bayeshd.core.resampling import MOST_RESAMPLES, N_RESAMPLES, Options
+from bayeshd.covariance._testing import MOMENTS, calibrated
 from bayeshd.display.numbers import format_pvalue
 from bayeshd.display.page import Section
 from bayeshd.results import Comparison, TestResult
@@ -26,11 +27,13 @@ from bayeshd.results.bayes import CONCLUSIVE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 MAX_PAIRS = 500_000
 MOST_PAIRS = 50_000_000
 LEAST_DRAWS_FOR_EVIDENCE = 99
 ROWS_SHOWN = 8
+INCHES_PER_LETTER = 0.06
 # Past these sizes the reference tests would take longer than the headline figures.
 MOST_VARIABLES_FOR_BOX = 30
 MOST_WORK_FOR_MAXIMUM = 1e7
@@ -50,12 +53,16 @@ class CovarianceComparison(Comparison):
         Every variable. `estimate` is the ratio of standard deviations, in the same direction.
 
     In both, `adjusted_pvalue` holds the chance of any false finding in the table's search. The
-    intervals and `pvalue` are for Gaussian rows, and do not allow for that search.
+    intervals and `pvalue` allow for heavy tails, but not for that search.
+
+    n_pairs : int
+        The number of pairs that were searched.
     """
 
     effects: pd.DataFrame
     variances: pd.DataFrame
     ci_prob: float
+    n_pairs: int
 
     @property
     def verdict(self) -> str:
@@ -70,6 +77,18 @@ class CovarianceComparison(Comparison):
             )
         return super().verdict
 
+    def report(self) -> str:
+        """Sentences to paste into a paper."""
+        return f"{super().report()} {self._search()}".rstrip()
+
+    def _search(self) -> str:
+        if self.n_pairs == (pairs := math.comb(self.p, 2)):
+            return ""
+        return (
+            f"Single correlations were compared only in the {self.n_pairs:,} of {pairs:,} pairs of "
+            "variables that were most dependent over all rows."
+        )
+
     def _sections(self) -> list[Section]:
         (first, _), (second, _), *others = self.shape.groups
         own, rest = ("the group named", "the rest") if others else (first, second)
@@ -78,7 +97,7 @@ class CovarianceComparison(Comparison):
         sections = [
             Section(
                 "Correlations that differ most",
-                f"The estimate is {own} minus {rest}, {interval}.",
+                f"The estimate is {own} minus {rest}, {interval}. {self._search()}".rstrip(),
                 table=self._shown(self.effects.head(ROWS_SHOWN)),
             ),
             Section(
@@ -95,6 +114,13 @@ class CovarianceComparison(Comparison):
         shown = table.drop(columns=["z", "pvalue", "adjusted_pvalue"])
         return shown.assign(**{"adjusted p": adjusted})
 
+    def plot(self) -> "Figure":
+        """The null distribution, the prior's influence and the correlations that differ most."""
+        figure, top = super().plot(), self.effects.head(ROWS_SHOWN)
+        longest = max(map(len, [*top["variable_1"], *top["variable_2"]]), default=0)
+        figure.set_figwidth(figure.get_figwidth() + INCHES_PER_LETTER * longest)
+        return figure
+
     def _panels(self) -> list[Callable[["Axes"], object]]:
         return super()._panels() + [self._draw_pairs] * bool(len(self.effects))
 
@@ -102,7 +128,7 @@ class CovarianceComparison(Comparison):
         from bayeshd.display import plots
 
         top, labels = self.effects.head(ROWS_SHOWN), [label for label, _ in self.shape.groups]
-        names = top["variable_1"].str.slice(0, 16) + ",\n" + top["variable_2"].str.slice(0, 16)
+        names = top["variable_1"] + ",\n" + top["variable_2"]
         found = top["adjusted_pvalue"] <= 0.05
         plots.forest(
             axes, names.tolist(), top["estimate"], top["lower"], top["upper"], filled=found
@@ -114,6 +140,8 @@ class CovarianceComparison(Comparison):
 
 def compare_covariances(
     *data: Any,
+    strata: Any = None,
+    clusters: Any = None,
     prior_scale: float = 1.0,
     max_pairs: int = MAX_PAIRS,
     ci_prob: float = 0.89,
@@ -127,17 +155,23 @@ def compare_covariances(
     Four statistics look for many small differences, a difference in overall spread, and a large
     difference in a few variances or a few correlations. The p-value combines them on the same
     permutations, and the Bayes factor averages one for each. Neither depends on the groups' means
-    or on the columns' units. The rows must be independent.
+    or on the columns' units.
 
     Parameters
     ----------
     *data
         A `Samples` with two or more groups, or one table per group. Each needs four rows.
+    strata : str or sequence, optional
+        Batches, or subjects measured in several groups. Groups are compared within each, and the
+        difference between their means is taken to be the same in all.
+    clusters : str or sequence, optional
+        Repeated samples of one subject, which are averaged. Only averages of equally many rows
+        are compared.
     prior_scale : float
         Multiplies the differences that the priors expect.
     max_pairs : int
         The most pairs of variables to search; the default covers 1,000 variables. Beyond it, the
-        pairs that are most dependent over all rows are kept.
+        pairs that are most dependent over all rows are kept, and the result says so.
     ci_prob : float
     n_resamples : int
         The Bayes factor uses at least 99.
@@ -159,20 +193,21 @@ def compare_covariances(
     check_count("max_pairs", max_pairs, most=MOST_PAIRS)
     check_probability("ci_prob", ci_prob)
     check_count("n_resamples", n_resamples, most=MOST_RESAMPLES)
-    grouped, seed = (
-        as_groups(data, "compare_covariances", max_groups=None, min_rows=4),
-        as_seed(rng),
-    )
-    differences, (headline_rng, reference_rng) = Differences(grouped, max_pairs), spawn(seed, 2)
+    design, seed = as_design(data, strata, clusters), as_seed(rng)
+    grouped, differences = design.grouped, Differences(design, max_pairs)
+    headline_rng, reference_rng = spawn(seed, 2)
     n_draws = max(n_resamples, LEAST_DRAWS_FOR_EVIDENCE)
-    calibrator = Calibrator("resampling", n_draws, headline_rng, n_jobs, progressbar)
-    observed = differences(grouped.codes[None])[0]
-    draws = calibrator.permuted(differences, grouped.codes, differences.batch_size)
+    observed = differences.observed()
+    draws = Options("resampling", n_draws, headline_rng, n_jobs, progressbar).resample(
+        differences.permuted, permutations(grouped.codes, design.blocks), differences.batch_size
+    )
     null = dict(zip(differences.names, draws[:n_resamples].T, strict=True))
 
     def test(method: str, name: str, statistic: float, resampled: Array) -> TestResult:
         fields: dict[str, Any] = {"method": method, "statistic_name": name, "assumption": MOMENTS}
-        return calibrator.result(grouped, "equality", statistic, None, lambda: resampled, **fields)
+        return calibrated(
+            grouped, "equality", statistic, None, lambda: resampled, null="resampling", **fields
+        )
 
     combined = combine_statistics(np.vstack([observed, draws[:n_resamples]]))
     parts = {
@@ -181,7 +216,7 @@ def compare_covariances(
     }
     headline = test("Combined permutation test", "combined score", combined[0], combined[1:])
     options = {"n_resamples": n_resamples, "rng": reference_rng, "n_jobs": n_jobs}
-    references, undefined = _reference_tests(grouped, progressbar=progressbar, **options)
+    references, undefined = _reference_tests(design, progressbar=progressbar, **options)
     return CovarianceComparison(
         title="Comparison of covariance matrices",
         test=replace(headline, details={"parts": parts}),
@@ -192,13 +227,17 @@ def compare_covariances(
         effects=pair_table(differences, null.get(PAIRS, np.empty(0)), ci_prob),
         variances=variance_table(differences, null[VARIANCES], ci_prob),
         ci_prob=ci_prob,
-        notes=(*_notes(data, grouped, max_pairs), *undefined),
+        n_pairs=len(differences.scan.first),
+        notes=(*_notes(design, max_pairs), *undefined),
         seed=seed,
     )
 
 
-def _reference_tests(grouped: Grouped, **options: Any) -> tuple[list[TestResult], list[str]]:
+def _reference_tests(design: Design, **options: Any) -> tuple[list[TestResult], list[str]]:
     """The named tests that are quick, in the data's own units, and notes on undefined ones."""
+    if design.blocks is not None:
+        return [], []
+    grouped = design.grouped
     two, few_rows = len(grouped.arrays) == 2, grouped.n <= MOST_ROWS_FOR_REFERENCE
     suits = {
         covariance.li_chen: two and few_rows,
@@ -215,13 +254,19 @@ def _reference_tests(grouped: Grouped, **options: Any) -> tuple[list[TestResult]
     return results, notes
 
 
-def _notes(data: Sequence[Any], grouped: Grouped, max_pairs: int) -> Iterator[str]:
-    for table in data:
-        yield from table.notes if isinstance(table, Container) else ()
+def _notes(design: Design, max_pairs: int) -> Iterator[str]:
+    grouped = design.grouped
+    yield from design.notes
+    if design.strata is not None:
+        yield (
+            f"Groups were compared within {design.strata.max() + 1:,} strata, assuming that their "
+            "means differ by the same amount in each. The matrices "
+            f"{'include' if design.is_matched else 'leave out'} the variation between strata."
+        )
     if (pairs := math.comb(grouped.p, 2)) > max_pairs:
         yield (
-            f"Single correlations were searched in the {max_pairs:,} of {pairs:,} pairs that are "
-            "most dependent over all rows, chosen without the labels. max_pairs= sets the number."
+            f"A difference in one correlation may lie in the {1 - max_pairs / pairs:.0%} of pairs "
+            "that were not searched. The p-values hold regardless. max_pairs= sets the number."
         )
     if min(grouped.sizes) < 6:
         yield "With so few rows in a group, only an enormous difference could be detected."

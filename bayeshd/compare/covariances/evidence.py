@@ -35,7 +35,7 @@ PRIORS = {
     SPREAD: "the standardised difference in the rows' squared lengths is N(0, s²), with "
     "s ~ half-Cauchy({dense:g})",
     VARIANCES: "one variable's log ratio of standard deviations is N(0, {sparse:g}²)",
-    PAIRS: "one pair's difference in Fisher's z is N(0, {sparse:g}²)",
+    PAIRS: "one searched pair's difference in Fisher's z is N(0, {sparse:g}²)",
 }
 
 

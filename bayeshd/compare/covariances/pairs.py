@@ -24,7 +24,7 @@ def candidate_pairs(rows: Array, most: int) -> tuple[Indices, Indices]:
     """All pairs of variables or, if they are too many, those most dependent over all rows.
 
     A pair that is correlated in any group has correlated values or correlated squares. The choice
-    does not use the labels, so permutation still gives valid p-values.
+    is the same for every labelling of the rows, so permutation still gives valid p-values.
     """
     p = rows.shape[1]
     if math.comb(p, 2) <= most:
@@ -54,10 +54,10 @@ class EntryScan:
     marks the same number of rows in each labelling.
     """
 
-    def __init__(self, rows: Array, max_pairs: int) -> None:
+    def __init__(self, rows: Array, first: Indices, second: Indices) -> None:
         self._columns, self._n = np.ascontiguousarray(rows.T), len(rows)
         self._powers = np.stack([self._columns**k for k in (1, 2, 3, 4)])
-        self.first, self.second = candidate_pairs(rows, max_pairs)
+        self.first, self.second = first, second
         self._pooled, self._pair_spread = _pair_moments(self._columns, self.first, self.second)
 
     def _sides(self, members: Array, powers: int) -> list[tuple[float, Array]]:
