@@ -85,4 +85,4 @@ def _varies(values: Codes, parts: Codes) -> NDArray[np.bool_]:
 
 def _require_nested(outer: Codes, clusters: Codes, names: Sequence[Hashable], what: str) -> None:
     if (split := _varies(outer, clusters)).any():
-        raise ValueError(f"Cluster {names[split.argmax()]!r} has rows in several {what}")
+        raise ValueError(f"Cluster {names[int(split.argmax())]!r} has rows in several {what}")
