@@ -11,10 +11,11 @@ import bayeshd as bhd
 from bayeshd.compare.corpora.comparison import LONGEST_DOCUMENT
 from bayeshd.compare.corpora.design import Units, subsample
 from bayeshd.compare.corpora.posterior import Sampler
-from bayeshd.compare.corpora.scores import Scores, log_mean
+from bayeshd.compare.corpora.scores import Scores
 from bayeshd.core.multiplicity import combine_statistics
 from bayeshd.core.resampling import upper_tail
 from bayeshd.counts._dirichlet.table import Table
+from bayeshd.results.bayes import log_mean_exp
 from benchmarks.topics_corpora import simulate, synthetic, topic_errors
 
 NULLS = {
@@ -90,7 +91,7 @@ def shuffles(runs):
             units = Units.of(Table.of(data.regroup(rng.permutation(data.codes)), ""), None, None)
             scores = Scores(pooled, units)
             combined = combine_statistics(units.permute(scores.statistics, 199, rng))
-            log_bf10 = log_mean(scores.log_bayes_factors(np.array([0.5])))[0]
+            log_bf10 = log_mean_exp(scores.log_bayes_factors(np.array([0.5])))[0]
             outcomes.append((upper_tail(combined[0], combined[1:]), log_bf10))
         show_rates(f"{name.strip()}, shuffled, K = {n_topics}", outcomes)
 

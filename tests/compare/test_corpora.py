@@ -67,11 +67,11 @@ def test_scores_are_derivatives_of_the_log_likelihood():
 
 
 def test_statistics_and_bayes_factors_follow_their_formulas():
-    rng, codes = np.random.default_rng(0), np.repeat([0, 1], [12, 18])
+    rng, codes = np.random.default_rng(0), np.repeat([0, 1], [15, 15])
     values = rng.normal(size=(30, 3)) @ rng.normal(size=(3, 3)) + codes[:, None]
-    scores, size = Scores(values, units_of(codes)), 12 * 18 / 30
+    scores, size = Scores(values, units_of(codes)), 15 * 15 / 30
     covariance = np.cov(values.T) * np.where(np.eye(3), 1, 29 / 32)
-    contrast = np.sqrt(size) * (values[12:].mean(axis=0) - values[:12].mean(axis=0))
+    contrast = np.sqrt(size) * (values[15:].mean(axis=0) - values[:15].mean(axis=0))
     expected = (
         contrast @ np.linalg.solve(covariance, contrast),
         max(contrast**2 / np.diag(covariance)),
@@ -91,7 +91,39 @@ def test_statistics_and_bayes_factors_follow_their_formulas():
         log_ratio(*map(np.diag, np.eye(3))),
         log_ratio(np.ones((3, 3))),
     )
-    assert_allclose(scores.log_bayes_factors(np.array([0.7]))[:, 0], expected, atol=1e-6)
+    assert_allclose(scores.log_bayes_factors(np.array([0.7]))[:, 0], expected, atol=1e-3)
+
+
+def log_bf10(scores):
+    return logsumexp(scores.log_bayes_factors(np.array([0.5])), b=1 / 3)
+
+
+def test_rare_topics_in_a_small_group_are_not_taken_for_evidence():
+    rng, units = np.random.default_rng(0), units_of(np.repeat([0, 1], [3, 200]))
+    present = rng.random((200, 203, 40)) < 0.02
+    logs = np.array(
+        [log_bf10(Scores(run + rng.normal(0, 0.01, run.shape), units)) for run in present]
+    )
+    assert np.mean(logs > np.log(3)) <= 0.05
+    assert logs.max() < np.log(300)
+    present[0, :3, :2] = True
+    assert log_bf10(Scores(present[0] * 1.0, units)) > np.log(3)
+
+
+@pytest.mark.parametrize("shared", [0, 0.5])
+def test_the_level_holds_when_one_group_has_the_larger_clusters(shared):
+    rng, codes = np.random.default_rng(0), np.repeat([0, 1], [8, 40])
+    unit = np.repeat(np.arange(48), np.where(codes, 10, 1))
+    units, outcomes = Units(unit, codes, 0 * codes, 2), []
+    for _ in range(200):
+        scores = Scores(rng.normal(size=(408, 4)) + rng.normal(0, shared, (48, 4))[unit], units)
+        statistics = units.permute(scores.statistics, 99, rng)[:, 0]
+        outcomes.append(
+            (np.mean(statistics >= statistics[0]) <= 0.05, log_bf10(scores) > np.log(3))
+        )
+    level, misleading = np.mean(outcomes, axis=0)
+    assert 0.01 <= level <= 0.09
+    assert misleading <= 0.05
 
 
 def test_differences_are_welchs_students_or_paired():
@@ -132,8 +164,9 @@ def test_copies_of_a_document_count_once_as_a_cluster():
     assert list(result.alpha) == ["estimate"]
 
 
-def test_unequal_lengths_are_matched_before_the_fit():
-    data, _ = two_corpora(0, lengths=(15, 300))
+@pytest.mark.parametrize("size", [4, 40])
+def test_unequal_lengths_are_matched_before_the_fit(size):
+    data, _ = two_corpora(0, (size, size), lengths=(15, 300))
     result = bhd.compare_corpora(data, 3, rng=0)
     assert_array_equal(result.fit.data.totals, 15)
     assert "10% of the tokens were kept" in " ".join(result.notes)

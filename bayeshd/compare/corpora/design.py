@@ -6,13 +6,14 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from bayeshd.core.permutations import Codes, indicators, permutations
 from bayeshd.core.resampling import batch_size_for, resample, upper_tail
 from bayeshd.counts._dirichlet.table import Array, Table
 
-LENGTH_TEST_LEVEL = 0.01
+LENGTH_TEST_LEVELS = (0.01, 0.25)
 LENGTH_TEST_RESAMPLES = 999
 # NumPy's limit for drawing without replacement.
 LARGEST_URN = 10**9
@@ -49,10 +50,10 @@ class Units:
         """From rows for documents to rows for units."""
         return _means(values, self.unit_of_document)
 
-    def centre(self, values: Array, *, documents: bool = False) -> Array:
+    def centre(self, values: Array, *, documents: bool = False, weights: ArrayLike = 1.0) -> Array:
         """Rows for units, or for documents, less the mean of their stratum."""
         strata = self.strata[self.unit_of_document] if documents else self.strata
-        return values - _means(values, strata)[strata]
+        return values - _means(values, strata, weights)[strata]
 
     @cached_property
     def members(self) -> Array:
@@ -94,13 +95,18 @@ class Units:
         return np.concatenate([statistic(self.codes[None]), null])
 
 
-def _means(values: Array, parts: Codes) -> Array:
-    weights = 1 / np.bincount(parts)[parts]
-    return sparse.csr_array((weights, (parts, np.arange(len(parts))))) @ values
+def _means(values: Array, parts: Codes, weights: ArrayLike = 1.0) -> Array:
+    each = np.broadcast_to(weights, len(parts))
+    shares = each / np.bincount(parts, each)[parts]
+    return sparse.csr_array((shares, (parts, np.arange(len(parts))))) @ values
 
 
 def lengths_differ(lengths: Array, units: Units, rng: np.random.Generator) -> bool:
-    """Whether the groups' documents differ in the location or the spread of their lengths."""
+    """Whether the groups' documents differ in the location or the spread of their lengths.
+
+    Few documents cannot give a small p-value, and it is among few that a long one can take a topic
+    for itself, so the level is laxer there.
+    """
     ranks = pd.Series(lengths).rank(pct=True).to_numpy()
     scores = units.centre(units.average(np.column_stack([ranks, 2 * abs(ranks - ranks.mean())])))
     statistics = units.permute(
@@ -108,7 +114,8 @@ def lengths_differ(lengths: Array, units: Units, rng: np.random.Generator) -> bo
         LENGTH_TEST_RESAMPLES,
         rng,
     )
-    return bool(upper_tail(statistics[0], statistics[1:]) <= LENGTH_TEST_LEVEL)
+    level = np.clip(2 / units.df, *LENGTH_TEST_LEVELS)
+    return bool(upper_tail(statistics[0], statistics[1:]) <= level)
 
 
 def matched_lengths(lengths: Array, units: Units, rng: np.random.Generator) -> Array:
