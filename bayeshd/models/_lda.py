@@ -103,9 +103,10 @@ def lda(
             observed=corpus.to_dense(),
             dims=("document", "word"),
         )
-    sampler = Sampler(matrix, priors, alpha_prior, sweeps_per_draw, corpus_notes(corpus, matrix))
+    shape, rate = map(float, alpha_prior)
+    sampler = Sampler(matrix, priors, (shape, rate), sweeps_per_draw, corpus_notes(corpus, matrix))
     finish = partial(_finish, corpus, priors.exchangeable)
-    return attach_plan(model, Plan("collapsed Gibbs", sampler.draw, finish=finish))
+    return attach_plan(model, Plan(sampler.engine, sampler.draw, finish=finish))
 
 
 def _as_matrix(topics: pt.TensorVariable) -> pt.TensorVariable:

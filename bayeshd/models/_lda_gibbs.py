@@ -1,7 +1,8 @@
-"""Run collapsed Gibbs chains for `models.lda`, and keep as many draws as memory allows."""
+"""Run the chains of `models.lda`, and keep as many draws as memory allows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +11,8 @@ from bayeshd.core.parallel import parallel_map, tracked
 from bayeshd.core.random import spawn
 from bayeshd.counts._topics.corpus import Array, Priors
 from bayeshd.counts._topics.estimation import Settings, estimate_topics
-from bayeshd.counts._topics.gibbs import Chain, Tokens, dirichlet_draws
+from bayeshd.counts._topics.gibbs import Chain, CollapsedState, Tokens, dirichlet_draws
+from bayeshd.counts._topics.hamiltonian import HamiltonianChain, trajectory_steps
 from bayeshd.counts._topics.prediction import dirichlet_mean
 from bayeshd.models._plan import Draws, Request
 
@@ -22,6 +24,8 @@ SWEEPS_PER_DRAW = (2, 20)
 SWEEPS_PER_ALPHA = 4
 LEAST_TOKENS_PER_ALPHA = 20_000
 WARM_UP_STEPS = 100
+STARTS_PER_CHAIN = 4
+# The mean count of a non-zero cell above which Hamiltonian steps repay their cost.
 DEEP_CELL = 10
 # Chains return to the main thread after about this much work, so that Ctrl-C is felt.
 TOKENS_PER_TURN = 10_000_000
@@ -37,23 +41,28 @@ class Sampler:
     sweeps_per_draw: int | None
     notes: tuple[str, ...]
 
+    @cached_property
+    def deep(self) -> bool:
+        return bool(self.matrix.sum() > DEEP_CELL * self.matrix.nnz)
+
+    @property
+    def engine(self) -> str:
+        return "Gibbs with Hamiltonian steps" if self.deep else "collapsed Gibbs"
+
     def draw(self, request: Request) -> Draws:
-        tokens, kept = Tokens(self.matrix), self._draws_to_keep(request)
-        n_tokens, (n_documents, n_words) = len(tokens.words), tokens.shape
-        step = self.sweeps_per_draw or int(np.clip(TOKENS_PER_DRAW // n_tokens, *SWEEPS_PER_DRAW))
+        kept, n_topics = self._draws_to_keep(request), len(self.priors.alpha)
+        tokens = None if self.deep else Tokens(self.matrix)
+        step, stride, sweeps_per_turn = self._pace()
         warm_up = step * (WARM_UP_STEPS if request.tune is None else request.tune)
         spacing = step * request.draws // kept
-        n_topics = len(self.priors.alpha)
+        n_documents, n_words = self.matrix.shape
         shapes = {"topics": (n_topics, n_words), "proportions": (n_documents, n_topics), "lp": ()}
         if self.priors.learn_alpha:
             shapes["alpha"] = (n_topics,)
         stored = {name: np.empty((request.chains, kept, *shape)) for name, shape in shapes.items()}
-        stride = sweeps_per_turn = max(1, TOKENS_PER_TURN // (n_tokens + 5000))
-        if self.priors.learn_alpha:
-            stride = min(stride, max(SWEEPS_PER_ALPHA, LEAST_TOKENS_PER_ALPHA // n_tokens))
 
         def run_chain(index: int, rng: np.random.Generator) -> Iterator[None]:
-            chain = self._start(tokens, rng)
+            chain = self._start(tokens, warm_up, rng)
             since_turn = 0
             for draw in range(-1, kept):
                 for sweeps in _pieces(warm_up if draw < 0 else spacing, stride):
@@ -73,23 +82,24 @@ class Sampler:
             parallel_map(
                 lambda chain: next(chain, None), chains, n_jobs=request.n_jobs, shared_memory=True
             )
+        thinned = (
+            f"To bound memory, the chains were thinned to {kept:,} of {request.draws:,} draws, so "
+            "more draws lengthen them but keep no more.",
+        )
         lp = stored.pop("lp")
-        return Draws(stored, {"lp": lp}, self.notes + self._sampling_notes(kept, request.draws))
+        return Draws(stored, {"lp": lp}, self.notes + thinned * (kept < request.draws))
 
-    def _sampling_notes(self, kept: int, draws: int) -> tuple[str, ...]:
-        notes = []
-        if kept < draws:
-            notes.append(
-                f"To bound memory, the chains were thinned to {kept:,} of {draws:,} draws, so more "
-                "draws lengthen them but keep no more."
-            )
-        if (depth := self.matrix.sum() / self.matrix.nnz) > DEEP_CELL:
-            notes.append(
-                f"A non-zero cell holds {depth:,.0f} tokens on average, and the sampler moves one "
-                "at a time. If it has not converged, raise sweeps_per_draw= or subsample each "
-                "document's tokens."
-            )
-        return tuple(notes)
+    def _pace(self) -> tuple[int, int, int]:
+        """The sweeps in a draw, between draws of alpha, and in a turn."""
+        n_tokens, n_topics = int(self.matrix.sum()), len(self.priors.alpha)
+        if self.deep:
+            visits = trajectory_steps(self.matrix, n_topics) * self.matrix.nnz * n_topics // 4
+            return self.sweeps_per_draw or 1, 1, max(1, TOKENS_PER_TURN // (visits + 50_000))
+        step = self.sweeps_per_draw or int(np.clip(TOKENS_PER_DRAW // n_tokens, *SWEEPS_PER_DRAW))
+        stride = sweeps_per_turn = max(1, TOKENS_PER_TURN // (n_tokens + 5000))
+        if self.priors.learn_alpha:
+            stride = min(stride, max(SWEEPS_PER_ALPHA, LEAST_TOKENS_PER_ALPHA // n_tokens))
+        return step, stride, sweeps_per_turn
 
     def _draws_to_keep(self, request: Request) -> int:
         size = 8 * request.chains * len(self.priors.alpha) * sum(self.matrix.shape)
@@ -101,18 +111,24 @@ class Sampler:
             )
         return kept
 
-    def _start(self, tokens: Tokens, rng: np.random.Generator) -> Chain:
-        """Each chain starts from its own point fit, so that separate modes can show."""
-        found = estimate_topics(self.matrix, self.priors, rng, Settings(max_iter=100))
+    def _start(
+        self, tokens: Tokens | None, warm_up: int, rng: np.random.Generator
+    ) -> Chain | HamiltonianChain:
+        """Each chain has its own point fit, so that rival modes show, but seldom a poor one."""
+        settings = Settings(n_starts=STARTS_PER_CHAIN, max_iter=100)
+        found = estimate_topics(self.matrix, self.priors, rng, settings)
         alpha, eta = found.priors.alpha, self.priors.eta
-        proportions = dirichlet_mean(found.document_topic, alpha)
-        topics = dirichlet_mean(found.word_topic.T, eta)
-        return Chain(tokens, proportions, topics, alpha, rng, eta=eta)
+        start = dirichlet_mean(found.document_topic, alpha), dirichlet_mean(found.word_topic.T, eta)
+        if tokens is None:
+            prior = self.alpha_prior if self.priors.learn_alpha else None
+            return HamiltonianChain(
+                self.matrix, *start, alpha, rng, eta=eta, alpha_prior=prior, warm_up=warm_up
+            )
+        return Chain(tokens, *start, alpha, rng, eta=eta)
 
-    def _read(self, chain: Chain) -> dict[str, Array | float]:
-        by_topic = np.add(chain.word_topic.T, self.priors.eta, dtype=np.float64, order="C")
+    def _read(self, chain: CollapsedState) -> dict[str, Array | float]:
         values: dict[str, Array | float] = {
-            "topics": dirichlet_draws(by_topic, chain.rng),
+            "topics": dirichlet_draws(chain.topic_concentrations(), chain.rng),
             "proportions": dirichlet_draws(chain.concentrations(), chain.rng),
             "lp": chain.log_probability(),
         }

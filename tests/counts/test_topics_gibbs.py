@@ -5,6 +5,7 @@ from scipy import sparse
 from scipy.special import digamma, logsumexp, softmax
 
 from bayeshd.counts._topics.gibbs import Chain, Tokens, log_gamma_draws
+from bayeshd.counts._topics.hamiltonian import HamiltonianChain, _Parts
 from tests.counts.corpora import TINY, enumerate_states, log_dirichlet_multinomial
 
 
@@ -75,13 +76,54 @@ def test_eta_has_the_posterior_found_by_quadrature_with_unused_words_left_out():
         Tokens(sparse.csr_array(TINY)),
     )
     rng = np.random.default_rng(0)
-    chain = Chain(tokens, np.ones((3, 2)), np.ones((2, 3)), alpha, rng, eta=1.0, n_words=5)
+    chain = Chain(tokens, np.ones((3, 2)), np.ones((2, 3)), alpha, rng, eta=1.0)
+    chain.n_words = 5
     drawn = visits(chain, lambda c: c.draw_eta(2.0, 3.0) or c.eta, 5000)
     by_document, by_topic = enumerate_states(np.pad(TINY, [(0, 0), (0, 2)]), 2)
     of_documents = log_dirichlet_multinomial(by_document, alpha)
     logs = [logsumexp(of_documents + log_dirichlet_multinomial(by_topic, eta)) for eta in grid]
     weights = softmax(logs + 2.0 * np.log(grid) - 3.0 * grid)
     assert drawn.mean() == pytest.approx(weights @ grid, rel=0.04)
+
+
+def hamiltonian(counts, alpha, alpha_prior):
+    flat = np.ones((len(counts), len(alpha))), np.ones((len(alpha), counts.shape[1]))
+    options = {"eta": 0.2, "alpha_prior": alpha_prior, "warm_up": 0}
+    return HamiltonianChain(
+        sparse.csr_array(counts), *flat, alpha, np.random.default_rng(0), **options
+    )
+
+
+@pytest.mark.parametrize("alpha_prior", [None, (2.0, 3.0)])
+def test_short_hamiltonian_steps_conserve_energy(alpha_prior):
+    """The forces are the energy's gradient, also for an empty document and a tiny alpha."""
+    counts = np.vstack([30 * TINY, [0, 0, 0]])
+    chain = hamiltonian(counts, np.array([0.5, 1.5, 1e-3]), alpha_prior)
+    chain._step_size, chain._n_steps = 1e-3, 500
+    rows = map(chain._draw_rows, chain._conditionals(), chain._sizes)
+    position = _Parts(*rows, np.log(chain.alpha))
+    for _ in range(10):
+        end, acceptance = chain._propose(position)
+        assert acceptance > 0.9995
+        assert np.abs(end.topics - position.topics).max() > 0.1
+        assert (end.alpha != position.alpha).all() == (alpha_prior is not None)
+
+
+@pytest.mark.slow
+def test_hamiltonian_steps_alone_give_alpha_its_exact_posterior():
+    chain = hamiltonian(TINY, np.ones(2), (2.0, 3.0))
+    chain._step_size = 0.25
+    drawn = visits(chain, lambda c: [c.alpha.sum(), c.document_topic[0].prod()], 3000)
+    by_document, by_topic = enumerate_states(TINY, 2)
+    grid = np.exp(np.stack(np.meshgrid(*[np.linspace(-6, 2, 30)] * 2), axis=-1).reshape(-1, 2))
+    logs = np.array([log_dirichlet_multinomial(by_document, alpha) for alpha in grid])
+    logs += log_dirichlet_multinomial(by_topic, 0.2)
+    weights = softmax(logs + np.sum(2.0 * np.log(grid) - 3.0 * grid, axis=1, keepdims=True))
+    expected = (
+        weights.sum(axis=1) @ grid.sum(axis=1),
+        weights.sum(axis=0) @ by_document[:, 0].prod(axis=1),
+    )
+    assert_allclose(drawn.mean(axis=0), expected, atol=0.04)
 
 
 def test_a_tiny_prior_survives_the_removal_of_a_token():

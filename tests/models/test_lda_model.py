@@ -27,11 +27,15 @@ def sampled():
     return bhd.sample(lda(data, 3, eta=0.2, sweeps_per_draw=6), draws=300, rng=0), truth
 
 
-def test_gibbs_matches_the_enumerated_posterior():
+@pytest.mark.parametrize(
+    ("deep_cell", "engine"), [(10, "collapsed Gibbs"), (0, "Gibbs with Hamiltonian steps")]
+)
+def test_both_samplers_match_the_enumerated_posterior(deep_cell, engine, monkeypatch):
+    monkeypatch.setattr(_lda_gibbs, "DEEP_CELL", deep_cell)
     alpha = np.array([0.3, 1.2])
-    tree = bhd.sample(lda(TINY, 2, alpha=alpha, eta=0.4), rng=0)
+    tree = bhd.sample(lda(TINY, 2, alpha=alpha, eta=0.4), rng=0, n_jobs=1)
     proportions, topics, _ = exact_means(TINY, alpha, 0.4)
-    assert (tree.attrs["engine"], tree.attrs["converged"]) == ("collapsed Gibbs", 1)
+    assert (tree.attrs["engine"], tree.attrs["converged"]) == (engine, 1)
     assert_allclose(mean(tree.posterior["proportions"]), proportions, atol=0.02)
     assert_allclose(mean(tree.posterior["topics"]), topics, atol=0.02)
 
@@ -95,6 +99,13 @@ def test_noisy_chains_of_one_mode_are_not_called_modes():
     between, apart = chain_distances(topics)
     assert between.min() > 0.3
     assert not apart.any()
+
+
+def test_close_modes_are_told_apart_when_the_chains_are_precise():
+    rng, shifted = np.random.default_rng(0), np.array([[0.5, 0.5]] * 3 + [[0.53, 0.47]])
+    topics = np.array([rng.dirichlet(10_000 * mode, (100, 1)) for mode in shifted])
+    assert chain_distances(topics)[1].all()
+    assert not chain_distances(topics[:3])[1].any()
 
 
 def test_summary_has_the_draws_quantiles_and_covers_the_truth(sampled):
@@ -166,6 +177,14 @@ def test_gibbs_matches_plain_pm_sample_under_flat_priors():
     assert_allclose(*(p.std(axis=(0, 1)) for p in products), rtol=0.15)
     assert_allclose(*(mean(t.posterior["alpha"]).sum() for t in (nuts, gibbs)), rtol=0.02)
     assert_allclose(*(summarize_topics(t).topics for t in (nuts, gibbs)), atol=0.015)
+
+
+@pytest.mark.slow
+def test_deep_counts_converge():
+    counts = synthetic(30, 3, n_words=15, length=5000, alpha=1.0, eta=0.5)[0]
+    tree = bhd.sample(lda(counts, 3, eta=0.5), draws=300, rng=0)
+    assert tree.attrs["max_rhat"] < 1.06
+    assert tree.attrs["min_ess"] > 80
 
 
 @pytest.mark.slow

@@ -30,17 +30,93 @@ class Tokens:
     """A corpus spelled out token by token, which chains share."""
 
     def __init__(self, matrix: sparse.csr_array) -> None:
-        self.shape, self.lengths = matrix.shape, matrix.sum(axis=1)
+        self.lengths = matrix.sum(axis=1)
         self.starts = np.concatenate([[0], np.cumsum(self.lengths)]).astype(np.int64)
         self.words = np.repeat(matrix.indices.astype(np.int32), matrix.data)
 
 
-class Chain:
+class CollapsedState:
+    """Counts of the tokens' topics, and the priors, with proportions and topics integrated out.
+
+    `alpha` has a row for each group, and `groups` is each document's row. `shape` is topics by
+    words. `n_words` is larger than that if unused words are left out.
+    """
+
+    def __init__(
+        self,
+        lengths: Array,
+        shape: tuple[int, ...],
+        alpha: Array,
+        eta: float,
+        rng: np.random.Generator,
+    ) -> None:
+        self._lengths, (self.n_topics, self.n_words), self.rng = lengths, shape, rng
+        self.alpha, self.eta = np.array(alpha, dtype=np.float64, ndmin=2), eta
+        self.groups = np.zeros(len(lengths), dtype=np.intp)
+        self._by_document = padded_zeros(len(lengths), self.n_topics)
+        self._by_word = padded_zeros(self.n_words, self.n_topics)
+
+    @property
+    def document_topic(self) -> Floats:
+        return self._by_document[:, : self.n_topics]
+
+    @property
+    def word_topic(self) -> Floats:
+        return self._by_word[:, : self.n_topics]
+
+    def _topic_lengths(self) -> Array:
+        return self.document_topic.sum(axis=0, dtype=np.float64)
+
+    def draw_alpha(self, shape: float, rate: float) -> None:
+        """Redraw each group's alpha under independent Gamma priors.
+
+        It is conjugate given a Beta variable for each document and the numbers of tables in
+        Chinese restaurants (Teh, Jordan, Beal and Blei 2006).
+        """
+        by_document = _exposures(self.alpha.sum(axis=1)[self.groups], self._lengths, self.rng)
+        exposure = np.bincount(self.groups, by_document, len(self.alpha))
+        tables = _draw_tables(self._by_document, self.groups, self.alpha, self.rng)
+        drawn = self.rng.standard_gamma(shape + tables) / (rate + exposure[:, None])
+        self.alpha = np.maximum(drawn, SMALLEST_CONCENTRATION)
+
+    def draw_eta(self, shape: float, rate: float) -> None:
+        """Redraw eta in the same way, with topics for documents and words for topics."""
+        tokens = self._topic_lengths()
+        totals = np.full(len(tokens), self.n_words * self.eta)
+        exposure = self.n_words * _exposures(totals, tokens, self.rng).sum()
+        one_group, etas = (
+            np.zeros(len(self._by_word), np.intp),
+            np.full((1, self.n_topics), self.eta),
+        )
+        tables = _draw_tables(self._by_word, one_group, etas, self.rng).sum()
+        drawn = self.rng.standard_gamma(shape + tables) / (rate + exposure)
+        self.eta = max(drawn, SMALLEST_CONCENTRATION)
+
+    def concentrations(self) -> Array:
+        """The Dirichlet parameters of each document's proportions, given its tokens' topics."""
+        return self.document_topic + self.alpha[self.groups]
+
+    def topic_concentrations(self) -> Array:
+        """Likewise for each topic's probabilities of the words."""
+        return np.add(self.word_topic.T, self.eta, dtype=np.float64, order="C")
+
+    def log_probability(self) -> float:
+        """log P(words, their topics | alpha, eta), with proportions and topics integrated out."""
+        eta, alpha = self.eta, self.alpha[self.groups]
+        of_documents = np.sum(gammaln(self.concentrations()) - gammaln(alpha)) - np.sum(
+            gammaln(self._lengths + alpha.sum(axis=1)) - gammaln(alpha.sum(axis=1))
+        )
+        counts = self._by_word[self._by_word > 0].astype(np.float64)
+        of_topics = np.sum(gammaln(counts + eta) - gammaln(eta)) - np.sum(
+            gammaln(self._topic_lengths() + self.n_words * eta) - gammaln(self.n_words * eta)
+        )
+        return float(of_documents + of_topics)
+
+
+class Chain(CollapsedState):
     """One chain, started by drawing each token's topic from `proportions` and `topics`.
 
-    `alpha` has a row for each group, and `groups` is each document's row. With `eta` the topics
-    are integrated out; without it they stay as given. `n_words` is the size of the vocabulary, if
-    the corpus leaves out unused words.
+    With `eta` the topics are integrated out; without it they stay as given.
     """
 
     def __init__(
@@ -52,82 +128,27 @@ class Chain:
         rng: np.random.Generator,
         *,
         eta: float | None = None,
-        n_words: int | None = None,
     ) -> None:
-        n_documents, self.n_topics = tokens.shape[0], len(topics)
-        self._tokens, self._n_words, self.rng = tokens, n_words or tokens.shape[1], rng
-        self.eta = 0.0
-        self._assignments = np.zeros(len(tokens.words), dtype=np.int16)
-        self._by_document, self._by_word = padded_zeros(n_documents, len(topics)), padded(topics.T)
-        self._by_document[:, 0] = tokens.lengths
-        self._sizes = np.ones(self._by_word.shape[1])
+        super().__init__(tokens.lengths, topics.shape, alpha, 0.0, rng)
+        self._tokens, self._assignments = tokens, np.zeros(len(tokens.words), dtype=np.int16)
+        self._by_document[:, 0], self.word_topic[:] = tokens.lengths, topics.T
         # Under an overwhelming prior for each document, one sweep draws from that prior.
-        self.alpha, self.groups = proportions * 1e15, np.arange(n_documents)
-        self.sweep()
-        self.alpha = np.array(alpha, dtype=np.float64, ndmin=2)
-        self.groups = np.zeros(n_documents, dtype=np.intp)
+        self._sweep(proportions * 1e15, np.arange(len(proportions)), 1)
         if eta is not None:
             self._by_word[:], self.eta = 0, eta
-            np.add.at(self._by_word, (tokens.words, self._assignments), np.float32(1))
-            self._sizes = self._by_word.sum(axis=0, dtype=np.float64) + self._n_words * eta
-
-    @property
-    def document_topic(self) -> Floats:
-        return self._by_document[:, : self.n_topics]
-
-    @property
-    def word_topic(self) -> Floats:
-        return self._by_word[:, : self.n_topics]
+            np.add.at(self._by_word, (tokens.words, self._assignments), ONE)
 
     def sweep(self, times: int = 1) -> None:
         """Redraw the topic of every token."""
-        corpus = self._tokens.starts, self._tokens.words, self.groups
-        state = self._assignments, self._by_document, self._by_word, self._sizes
-        _sweep(*corpus, *state, padded(self.alpha), self.eta, times, self.rng)
+        self._sweep(self.alpha, self.groups, times)
 
-    def draw_alpha(self, shape: float, rate: float) -> None:
-        """Redraw each group's alpha under independent Gamma priors.
-
-        It is conjugate given a Beta variable for each document and the numbers of tables in
-        Chinese restaurants (Teh, Jordan, Beal and Blei 2006).
-        """
-        by_document = _exposures(
-            self.alpha.sum(axis=1)[self.groups], self._tokens.lengths, self.rng
-        )
-        exposure = np.bincount(self.groups, by_document, len(self.alpha))
-        tables = _draw_tables(self._by_document, self.groups, self.alpha, self.rng)
-        drawn = self.rng.standard_gamma(shape + tables) / (rate + exposure[:, None])
-        self.alpha = np.maximum(drawn, SMALLEST_CONCENTRATION)
-
-    def draw_eta(self, shape: float, rate: float) -> None:
-        """Redraw eta in the same way, with topics for documents and words for topics."""
-        tokens = self._by_document.sum(axis=0, dtype=np.float64)
-        totals = np.full(len(tokens), self._n_words * self.eta)
-        exposure = self._n_words * _exposures(totals, tokens, self.rng).sum()
-        one_group, etas = (
-            np.zeros(len(self._by_word), np.intp),
-            np.full((1, self.n_topics), self.eta),
-        )
-        tables = _draw_tables(self._by_word, one_group, etas, self.rng).sum()
-        drawn = self.rng.standard_gamma(shape + tables) / (rate + exposure)
-        self.eta = max(drawn, SMALLEST_CONCENTRATION)
-        self._sizes = tokens + self._n_words * self.eta
-
-    def concentrations(self) -> Array:
-        """The Dirichlet parameters of each document's proportions, given its tokens' topics."""
-        return self.document_topic + self.alpha[self.groups]
-
-    def log_probability(self) -> float:
-        """log P(words, their topics | alpha, eta), with proportions and topics integrated out."""
-        eta, alpha = self.eta, self.alpha[self.groups]
-        of_documents = np.sum(gammaln(self.concentrations()) - gammaln(alpha)) - np.sum(
-            gammaln(self._tokens.lengths + alpha.sum(axis=1)) - gammaln(alpha.sum(axis=1))
-        )
-        counts = self._by_word[self._by_word > 0].astype(np.float64)
-        of_topics = np.sum(gammaln(counts + eta) - gammaln(eta)) - np.sum(
-            gammaln(self._sizes) - gammaln(self._n_words * eta)
-        )
-        return float(of_documents + of_topics)
+    def _sweep(self, alpha: Array, groups: NDArray[np.intp], times: int) -> None:
+        sizes = np.ones(self._by_word.shape[1])
+        if self.eta:
+            sizes[: self.n_topics] = self._topic_lengths() + self.n_words * self.eta
+        corpus = self._tokens.starts, self._tokens.words, groups
+        state = self._assignments, self._by_document, self._by_word, sizes
+        _sweep(*corpus, *state, padded(alpha), self.eta, times, self.rng)
 
 
 def _exposures(totals: Array, lengths: Array, rng: np.random.Generator) -> Array:

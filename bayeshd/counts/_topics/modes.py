@@ -6,21 +6,22 @@ from numpy.typing import NDArray
 from bayeshd.counts._topics.corpus import Array
 from bayeshd.display.numbers import format_list
 
-LEAST_DISTANCE = 0.1
-LEAST_RATIO = 3.0
+# A distance marks two modes if it passes one of these sizes and multiples of the noise.
+THRESHOLDS = ((0.1, 3), (0.01, 10))
 
 
 def chain_distances(topics: Array) -> tuple[Array, NDArray[np.bool_]]:
     """By topic, the largest distance between two chains' means, and whether it marks two modes.
 
-    `topics` is chains by draws by topics by words, aligned. Distances are in total variation. One
-    marks two modes if it is large, and far larger than that between the halves of a chain.
+    `topics` is chains by draws by topics by words, aligned. Distances are in total variation. The
+    noise is the distance between the halves of a chain.
     """
     first, second = (half.mean(axis=1) for half in np.array_split(topics, 2, axis=1))
     means = (first + second) / 2
     between = np.array([_distance(means, mean) for mean in means]).max(axis=(0, 1))
     within = np.median(_distance(first, second), axis=0)
-    return between, between > np.maximum(LEAST_DISTANCE, LEAST_RATIO * within)
+    limits = [np.maximum(least, ratio * within) for least, ratio in THRESHOLDS]
+    return between, between > np.min(limits, axis=0)
 
 
 def mode_problems(between: Array, apart: NDArray[np.bool_]) -> tuple[str, ...]:

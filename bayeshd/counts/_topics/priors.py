@@ -40,8 +40,8 @@ def learn_priors(
         priors.alpha,
         rng,
         eta=priors.eta,
-        n_words=n_words,
     )
+    chain.n_words = n_words
     alphas, etas = [], []
     for _ in tracked(range(DRAWS_AT_CHECKS[-1]), "Learning alpha and eta", progressbar):
         chain.sweep(SWEEPS_PER_DRAW)
