@@ -14,6 +14,7 @@ import pandas as pd
 
 import bayeshd as bhd
 from bayeshd.core.parallel import parallel_map
+from bayeshd.core.resampling import Options
 from bayeshd.means._bayes_factor import averaged_bayes_factor
 from bayeshd.means._designs import as_study
 from bayeshd.means._omnibus import omnibus_test
@@ -30,8 +31,9 @@ SIGNALS = {"independent": 0.15, "AR(0.9)": 0.2, "three factors": 0.09, "mixed un
 def headline(x, y, rng) -> tuple[float, float]:
     """The two figures of compare_means, without its table of other tests."""
     summaries = Summaries(as_study((x, y), "benchmark"))
-    test = omnibus_test(summaries, "resampling", 199, rng, 1, False)
-    return test.pvalue, averaged_bayes_factor(summaries, 1.0, 20, rng).log_bf10
+    test = omnibus_test(summaries, Options("resampling", 199, rng, 1, False))
+    evidence = averaged_bayes_factor(summaries, 1.0, Options("resampling", 20, rng, 1, False))
+    return test.pvalue, evidence.log_bf10
 
 
 def null_rates(runs: int, seed: int, setting: tuple) -> np.ndarray:

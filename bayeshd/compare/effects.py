@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayeshd.core.options import check_count, check_probability
+from bayeshd.core.options import check_count
 from bayeshd.data import Shape
 from bayeshd.display.page import Page, Section
 from bayeshd.means._study import Study
@@ -30,10 +30,13 @@ class Effects(Result):
         The draws of `models.sparse_means`, for ArviZ.
     contrast : str
         What a difference is, such as "ALL - AML".
+    ci_prob : float
+        The probability of the intervals.
     """
 
     posterior: Any
     contrast: str
+    ci_prob: float
     shape: Shape
     _univariate: pd.DataFrame
 
@@ -41,17 +44,16 @@ class Effects(Result):
     def converged(self) -> bool:
         return bool(self.posterior.attrs["converged"])
 
-    def to_frame(self, ci_prob: float = CI_PROB) -> pd.DataFrame:
+    def to_frame(self) -> pd.DataFrame:
         """One row per variable, in the input's order; variables left out have empty rows.
 
         `estimate` is the posterior mean and `lower` and `upper` bound the equal-tailed interval.
-        `p_direction` is the probability of the likelier sign. `difference` and `pvalue` are from
-        Welch's t, and `adjusted_pvalue` holds the false discovery rate (Benjamini-Hochberg).
+        `p_direction` is the probability of the likelier sign. `difference` and `pvalue` are those
+        of `univariate`, and `adjusted_pvalue` holds the false discovery rate (Benjamini-Hochberg).
         """
-        check_probability("ci_prob", ci_prob)
         variable = self.posterior["posterior"]["difference"]
         draws = variable.values.reshape(-1, variable.shape[-1])
-        lower, upper = np.quantile(draws, [(1 - ci_prob) / 2, (1 + ci_prob) / 2], axis=0)
+        lower, upper = np.quantile(draws, [(1 - self.ci_prob) / 2, (1 + self.ci_prob) / 2], axis=0)
         positive = (draws > 0).mean(axis=0)
         table = pd.DataFrame(
             {
@@ -89,7 +91,8 @@ class Effects(Result):
 
         def forest(axes: "Axes") -> None:
             plots.forest(axes, leading.index, *leading[["estimate", "lower", "upper"]].T.values)
-            plots.label(axes, "Clearest differences", f"{self.contrast}, {CI_PROB:.0%} interval")
+            interval = f"{100 * self.ci_prob:g}% interval"
+            plots.label(axes, "Clearest differences", f"{self.contrast}, {interval}")
 
         def shrinkage(axes: "Axes") -> None:
             found = table["adjusted_pvalue"] <= FDR
@@ -117,7 +120,7 @@ class Effects(Result):
         return Page(f"Differences by variable: {self.contrast}", str(self.shape), {}, sections)
 
 
-def estimate_effects(study: Study, univariate: pd.DataFrame, seed: int) -> Effects:
+def estimate_effects(study: Study, univariate: pd.DataFrame, ci_prob: float, seed: int) -> Effects:
     from bayeshd.inference.sampling import sample
     from bayeshd.models._sparse_means import build
 
@@ -125,6 +128,7 @@ def estimate_effects(study: Study, univariate: pd.DataFrame, seed: int) -> Effec
     return Effects(
         posterior=sample(build(study), rng=seed),
         contrast=" - ".join(map(str, labels)) if study.shape.groups else "the mean",
+        ci_prob=ci_prob,
         shape=study.shape,
         _univariate=univariate,
     )

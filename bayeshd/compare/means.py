@@ -8,16 +8,17 @@ from typing import Any
 import pandas as pd
 
 from bayeshd import means
-from bayeshd.compare.effects import Effects, estimate_effects
-from bayeshd.core.options import check_positive
+from bayeshd.compare.effects import CI_PROB, Effects, estimate_effects
+from bayeshd.core.options import check_positive, check_probability
 from bayeshd.core.random import Seed, as_seed, spawn
-from bayeshd.core.resampling import N_RESAMPLES, Null
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options
 from bayeshd.display.numbers import format_number
 from bayeshd.display.page import Section
 from bayeshd.means._alternatives import widespread
 from bayeshd.means._ayyala_park_roy import serial_test
 from bayeshd.means._bayes_factor import averaged_bayes_factor
 from bayeshd.means._designs import as_study
+from bayeshd.means._likeness import Likeness
 from bayeshd.means._omnibus import omnibus_test
 from bayeshd.means._projected import N_PROJECTIONS
 from bayeshd.means._study import Study
@@ -38,37 +39,44 @@ class MeansComparison(Comparison):
 
     Attributes
     ----------
-    spread : TestResult or None
-        The check of whether the groups' spreads differ.
+    ci_prob : float
+        The probability of the intervals in `effects`.
     """
 
-    spread: TestResult | None
-    _study: Study | None
+    ci_prob: float
+    _study: Study
+    _likeness: Likeness | None
+
+    @property
+    def spread(self) -> TestResult | None:
+        """The check of whether the groups' spreads differ."""
+        return None if self._likeness is None else self._likeness.spread
 
     @cached_property
     def univariate(self) -> pd.DataFrame:
-        """Each variable's difference (first group minus second), Welch's t and p-values."""
-        return univariate_table(self._independent_rows())
+        """Each variable's difference (first group minus second), Welch's t and p-values.
+
+        `pvalue` is the larger of Welch's and that of a pooled t, which allows for skewness if the
+        groups are unlike. Welch's alone gives false discoveries in small or skewed groups.
+        """
+        if self._likeness is None:
+            raise ValueError("Per-variable effects assume independent rows, and these are not.")
+        return univariate_table(self._study, self._likeness)
 
     @cached_property
     def shrinkage(self) -> Effects:
         """The posterior of `models.sparse_means`, with a table and a plot. Sampled on first use."""
-        return estimate_effects(self._independent_rows(), self.univariate, self.seed)
+        return estimate_effects(self._study, self.univariate, self.ci_prob, self.seed)
 
     @property
     def effects(self) -> pd.DataFrame:
         """Each variable's posterior difference beside its raw and adjusted p-values."""
         return self.shrinkage.to_frame()
 
-    def _independent_rows(self) -> Study:
-        if self._study is None:
-            raise ValueError("Per-variable effects assume independent rows, and these are not.")
-        return self._study
-
     @property
     def verdict(self) -> str:
         parts = self.bayes_factor.components
-        if self._study is not None and self._study.least_pvalue > LEVEL:
+        if parts and self._study.least_pvalue > LEVEL and self.pvalue > LEVEL:
             return (
                 f"With so few rows the test cannot reach the {LEVEL:.0%} level, whatever the data. "
                 f"The Bayes factor, which leans on normality, is {self.bayes_factor.evidence}."
@@ -115,6 +123,7 @@ def compare_means(
     dependent: bool = False,
     max_lag: int | None = None,
     prior_scale: float = 1.0,
+    ci_prob: float = CI_PROB,
     n_resamples: int = N_RESAMPLES,
     rng: Seed = None,
     n_jobs: int | None = None,
@@ -146,6 +155,8 @@ def compare_means(
         How far that dependence reaches. Giving it implies `dependent`.
     prior_scale : float
         Multiplies the effect sizes that the priors expect.
+    ci_prob : float
+        The probability of the intervals in `.effects`.
     n_resamples : int
     rng : int or numpy.random.Generator, optional
     n_jobs : int, optional
@@ -159,8 +170,9 @@ def compare_means(
     """
     study = as_study(data, "compare_means", paired=paired, mu=mu, strata=strata, clusters=clusters)
     check_positive("prior_scale", prior_scale)
+    check_probability("ci_prob", ci_prob)
     seed = as_seed(rng)
-    common: dict[str, Any] = {"title": "Comparison of means", "seed": seed}
+    common: dict[str, Any] = {"title": "Comparison of means", "seed": seed, "ci_prob": ci_prob}
     if dependent or max_lag is not None:
         if study.n_groups != 2 or study.has_missing or strata is not None or clusters is not None:
             raise ValueError(
@@ -168,17 +180,20 @@ def compare_means(
                 "clusters."
             )
         test, evidence = _for_series(study, max_lag, prior_scale)
-        return MeansComparison(test=test, bayes_factor=evidence, spread=None, _study=None, **common)
+        return MeansComparison(
+            test=test, bayes_factor=evidence, _study=study, _likeness=None, **common
+        )
     summaries = Summaries(study)
-    options = {"n_resamples": n_resamples, "n_jobs": n_jobs, "progressbar": progressbar}
-    test = omnibus_test(summaries, "resampling", n_resamples, seed, n_jobs, progressbar)
-    references, notes = _reference_tests(study, options, seed)
+    options = Options("resampling", n_resamples, seed, n_jobs, progressbar)
+    test = omnibus_test(summaries, options)
+    references, notes = _reference_tests(study, options)
+    projections = replace(options, n_resamples=N_PROJECTIONS)
     return MeansComparison(
         test=test,
-        bayes_factor=averaged_bayes_factor(summaries, prior_scale, N_PROJECTIONS, seed),
+        bayes_factor=averaged_bayes_factor(summaries, prior_scale, projections),
         tests=(*test.details["parts"].values(), *references),
         notes=notes,
-        spread=summaries.likeness.spread,
+        _likeness=summaries.likeness,
         _study=study,
         **common,
     )
@@ -187,17 +202,14 @@ def compare_means(
 def _for_series(
     study: Study, max_lag: int | None, prior_scale: float
 ) -> tuple[TestResult, BayesFactor]:
-    test = serial_test(study.grouped, max_lag, "analytic")
+    test, total = serial_test(study.grouped, max_lag, "analytic")
     size = study.effective_size / test.details["variance inflation"]
-    z, dimension = test.details["equivalent z"], test.details["effective dimension"]
     note = "For dependent rows the Bayes factor weighs a widespread difference only."
-    evidence = widespread(study, z, dimension, size, prior_scale)
+    evidence = widespread(study, total, size, prior_scale)
     return test, replace(evidence, alternative=study.alternative, notes=(note, *study.design_notes))
 
 
-def _reference_tests(
-    study: Study, options: dict[str, Any], seed: int
-) -> tuple[list[TestResult], tuple[str, ...]]:
+def _reference_tests(study: Study, options: Options) -> tuple[list[TestResult], tuple[str, ...]]:
     """The published tests that suit the design, and a note on any that are undefined."""
     if study.n_groups != 2 or study.strata.any():
         return [], ()
@@ -215,9 +227,10 @@ def _reference_tests(
             **({"raptt": means.raptt} if n <= MOST_ROWS_FOR_RAPTT else {}),
         }
     results, notes = [], []
-    for (name, test), generator in zip(chosen.items(), spawn(seed, len(chosen)), strict=True):
+    shared = {name: getattr(options, name) for name in ("n_resamples", "n_jobs", "progressbar")}
+    for (name, test), rng in zip(chosen.items(), spawn(options.rng, len(chosen)), strict=True):
         try:
-            results.append(test(study.grouped, rng=generator, **options))
+            results.append(test(study.grouped, rng=rng, **shared))
         except ValueError as error:
             notes.append(f"means.{name} is not in the table: {error}")
     return results, tuple(notes)

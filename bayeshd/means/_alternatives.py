@@ -1,22 +1,25 @@
 """The three alternatives in the headline Bayes factor."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bayeshd.core.gram import Array
-from bayeshd.core.random import Seed
-from bayeshd.core.resampling import batch_size_for, resample
+from bayeshd.core.resampling import Options, batch_size_for
 from bayeshd.means._columns import compared_pairs
 from bayeshd.means._projected import (
     best_dimension,
     critical_f,
+    f_statistic,
     log_bayes_factor,
     log_mean,
     orthonormal_bases,
 )
+from bayeshd.means._skewness import LEAST_ROWS_FOR_SKEW, skew_shrinkage
 from bayeshd.means._study import Study
 from bayeshd.means._summaries import Summaries
+from bayeshd.means._tail import SumOfSquares
 from bayeshd.results import BayesFactor, Sensitivity
 from bayeshd.results.bayes import log_mean_exp
 
@@ -45,9 +48,8 @@ def log_widespread(z: float, dimension: float, size: float, prior_scales: Array)
     return top + np.log(weights @ np.exp(log_likelihood - top))
 
 
-def widespread(
-    study: Study, z: float, dimension: float, size: float, prior_scale: float
-) -> BayesFactor:
+def widespread(study: Study, total: SumOfSquares, size: float, prior_scale: float) -> BayesFactor:
+    z, dimension = total.equivalent_z, total.dimension
     return _component(
         study,
         "widespread",
@@ -78,20 +80,23 @@ def few_variables(summaries: Summaries, prior_scale: float) -> BayesFactor:
     )
 
 
-def projected(
-    summaries: Summaries, prior_scale: float, n_projections: int, rng: Seed
-) -> BayesFactor:
+def projected(summaries: Summaries, prior_scale: float, options: Options) -> BayesFactor:
+    """`options.n_resamples` is the most projections to average."""
     study, factor = summaries.study, summaries.kernel.gram.factor
-    pairs, generator = compared_pairs(study), np.random.default_rng(rng)
+    pairs, generator = compared_pairs(study), np.random.default_rng(options.rng)
     affordable = max(LEAST_PROJECTIONS, MOST_PROJECTED_ROWS // study.grouped.n)
-    count = max(2, min(n_projections, affordable) // len(pairs))
+    count = max(2, min(options.n_resamples, affordable) // len(pairs))
+    options = replace(options, n_resamples=count, rng=generator)
     draws, dimensions = [], set()
     for pair in pairs:
         df = sum(len(rows[0]) for rows in _rows_by_stratum(study, pair)) - 1
         if df < 1:
             continue
         k = min(best_dimension(df), factor.shape[1], MOST_DIMENSIONS)
-        r2 = _reduced_r_squared(study, pair, factor, k, count, generator)
+        r2 = _reduced_r_squared(study, pair, factor, k, options)
+        if max(study.grouped.sizes) >= LEAST_ROWS_FOR_SKEW or not summaries.likeness.alike:
+            size = 1 / sum(1 / study.grouped.sizes[code] for code in pair)
+            r2 = _allowing_for_skew(r2, k, df, summaries.likeness.skewness(pair, size))
         eta = (critical_f(k, df) - 1) * (prior_scale * SCALE_FACTORS) ** 2
         draws.append(log_bayes_factor(r2[:, None], k, df, eta))
         dimensions.add(k)
@@ -110,6 +115,14 @@ def projected(
     )
 
 
+def _allowing_for_skew(r2: Array, k: int, df: int, skewness: Array) -> Array:
+    """R² once the part of Hotelling's statistic above its null value is shrunk as a t² would be."""
+    f = f_statistic(np.minimum(r2, 1 - 1e-15), k, df)
+    excess = np.maximum(f - 1, 0)
+    f -= excess * (1 - skew_shrinkage(np.sqrt(k * excess), skewness) ** 2)
+    return f / (f + (df + 1 - k) / k)
+
+
 def _rows_by_stratum(study: Study, pair: tuple[int, ...]) -> list[list[Any]]:
     """For each stratum that holds the pair, each group's rows, the smaller group first."""
     strata = (
@@ -120,7 +133,7 @@ def _rows_by_stratum(study: Study, pair: tuple[int, ...]) -> list[list[Any]]:
 
 
 def _reduced_r_squared(
-    study: Study, pair: tuple[int, ...], factor: Array, k: int, count: int, rng: np.random.Generator
+    study: Study, pair: tuple[int, ...], factor: Array, k: int, options: Options
 ) -> Array:
     """The one-sample R² of each projection, after Scheffé's (1943) reduction.
 
@@ -147,8 +160,7 @@ def _reduced_r_squared(
         sums = orthonormal_bases(tables).sum(axis=1)
         return np.minimum((sums**2).sum(axis=1) / tables.shape[1], 1)
 
-    batch_size = batch_size_for(study.grouped.n * k)
-    return resample(r_squared, draw, n_resamples=count, rng=rng, batch_size=batch_size)
+    return options.resample(r_squared, draw, batch_size_for(study.grouped.n * k, most=250))
 
 
 def _component(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtri, fdtrc
+from scipy.special import ndtr
 
 from bayeshd.core.gram import Array
 from bayeshd.core.options import check_count
@@ -16,10 +16,12 @@ from bayeshd.means._named import varying_gram
 from bayeshd.means._serial import (
     cross_variance,
     dependence_scores,
+    distant_skew_dimension,
     independent_variance,
     own_variance,
     squared_mean_form,
 )
+from bayeshd.means._tail import SumOfSquares, welch_df
 from bayeshd.results import TestResult
 
 LONGEST_AUTOMATIC_LAG = 12
@@ -34,6 +36,8 @@ def ayyala_park_roy(
     null: Null = "analytic",
     n_resamples: int = N_RESAMPLES,
     rng: Seed = None,
+    n_jobs: int | None = None,
+    progressbar: bool = True,
 ) -> TestResult:
     """Ayyala, Park and Roy's (2017) test of equal means for two stationary series of rows.
 
@@ -43,15 +47,17 @@ def ayyala_park_roy(
 
     This is a repaired form. The grand mean is subtracted first, without which the result changes
     with a shift. The variance is a reconstruction that may differ from the authors' in small
-    samples, and is never taken below its value for independent rows.
-    The tail is that of an F law with the effective dimension, since the normal one
-    rejects too often for correlated variables and short series.
+    samples, and is never taken below its value for independent rows. The tail allows for Z's
+    skewness and for the noise in that variance, since the normal one rejects too often for
+    correlated variables and short series.
 
     Parameters
     ----------
     max_lag : int, optional
         Too small a lag gives false rejections. By default it is one more than the last lag at
         which the data show dependence. Each group needs 4 max_lag + 3 rows.
+    n_resamples, rng, n_jobs, progressbar
+        Accepted so that all tests can be called alike. Nothing is resampled.
 
     Examples
     --------
@@ -61,10 +67,12 @@ def ayyala_park_roy(
     22.26
     """
     grouped = as_groups(data, "ayyala_park_roy", min_rows=4)
-    return serial_test(grouped, max_lag, null)
+    return serial_test(grouped, max_lag, null)[0]
 
 
-def serial_test(grouped: Grouped, max_lag: int | None, null: Null) -> TestResult:
+def serial_test(
+    grouped: Grouped, max_lag: int | None, null: Null
+) -> tuple[TestResult, SumOfSquares]:
     if max(grouped.sizes) > MOST_ROWS:
         raise ValueError(
             f"The test for dependent rows takes at most {MOST_ROWS:,} rows per group, not "
@@ -91,13 +99,12 @@ def serial_test(grouped: Grouped, max_lag: int | None, null: Null) -> TestResult
     noise = own[0].mean() + own[1].mean() - 2 * matrix[:n, n:].mean() - excess
     dimension = float(np.clip(2 * max(noise, 0) ** 2 / variance, 1, grouped.p))
     z = float(excess / np.sqrt(variance))
-    independent_noise = sum((np.trace(b) / len(b) - b.mean()) / (len(b) - 1) for b in own)
-    inflation = max(1.0, noise / independent_noise) if independent_noise > 0 else 1.0
-    noise_df = dimension * max(1.0, grouped.n / (2 * lag + 1) - 2)
-    pvalue = fdtrc(dimension, noise_df, max(0.0, 1 + z * np.sqrt(2 / dimension)))
-    law = pvalue, f"shifted F({dimension:.3g}, {noise_df:.0f})"
-    equivalent = (chdtri(dimension, max(pvalue, 1e-300)) - dimension) / np.sqrt(2 * dimension)
-    return TestResult(
+    shares = np.array([(np.trace(b) / len(b) - b.mean()) / (len(b) - 1) for b in own])
+    inflation = max(1.0, noise / shares.sum()) if shares.sum() > 0 else 1.0
+    df = welch_df(shares.clip(1e-9 * np.sqrt(variance)), np.divide(grouped.sizes, 2 * lag + 1) - 1)
+    total = SumOfSquares(z, dimension, distant_skew_dimension(own, lag), df)
+    law = ndtr(-total.normal_score), "studentised χ² law"
+    test = TestResult(
         method="Ayyala-Park-Roy test",
         statistic=z,
         statistic_name="Z",
@@ -110,11 +117,11 @@ def serial_test(grouped: Grouped, max_lag: int | None, null: Null) -> TestResult
             "max_lag": lag,
             "squared distance": float(excess),
             "effective dimension": dimension,
-            "equivalent z": float(equivalent),
             "variance inflation": float(inflation),
         },
         **calibrate_statistic(null, z, analytic=lambda: law, resampled=None),
     )
+    return test, total
 
 
 def _cautious_lag(own: Sequence[Array]) -> int:

@@ -10,6 +10,7 @@ from scipy.special import logsumexp
 from bayeshd.core.gram import Array
 from bayeshd.core.options import check_count, check_positive
 from bayeshd.core.random import Seed
+from bayeshd.core.resampling import Options
 from bayeshd.means._alternatives import SCALE_FACTORS, few_variables, projected, widespread
 from bayeshd.means._designs import as_study
 from bayeshd.means._projected import MOST_PROJECTIONS, N_PROJECTIONS
@@ -27,6 +28,8 @@ def bayes_factor(
     prior_scale: float = 1.0,
     n_projections: int = N_PROJECTIONS,
     rng: Seed = None,
+    n_jobs: int | None = None,
+    progressbar: bool = True,
 ) -> BayesFactor:
     """Weigh a difference in means against none, without assuming equal covariances.
 
@@ -53,21 +56,22 @@ def bayes_factor(
     ['widespread', 'a few variables', 'projected']
     """
     study = as_study(data, "bayes_factor", paired=paired, mu=mu, strata=strata, clusters=clusters)
-    return averaged_bayes_factor(Summaries(study), prior_scale, n_projections, rng)
+    check_positive("prior_scale", prior_scale)
+    check_count("n_projections", n_projections, least=2, most=MOST_PROJECTIONS)
+    projections = Options("resampling", n_projections, rng, n_jobs, progressbar)
+    return averaged_bayes_factor(Summaries(study), prior_scale, projections)
 
 
 def averaged_bayes_factor(
-    summaries: Summaries, prior_scale: float, n_projections: int, rng: Seed
+    summaries: Summaries, prior_scale: float, projections: Options
 ) -> BayesFactor:
-    check_positive("prior_scale", prior_scale)
-    check_count("n_projections", n_projections, least=2, most=MOST_PROJECTIONS)
     study = summaries.study
     components = {
         "widespread": widespread(
-            study, *summaries.sum_of_squares, study.effective_size, prior_scale
+            study, summaries.sum_of_squares, study.effective_size, prior_scale
         ),
         "a few variables": few_variables(summaries, prior_scale),
-        "projected": projected(summaries, prior_scale, n_projections, rng),
+        "projected": projected(summaries, prior_scale, projections),
     }
     logs = np.array([part.log_bf10 for part in components.values()])
     errors = np.array([part.error for part in components.values()])

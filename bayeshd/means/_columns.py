@@ -88,11 +88,10 @@ class Differences(NamedTuple):
     pooled_variance: Array
     pooled_df: Array
     size: Array
+    skewness: Array
 
 
-def differences(
-    study: Study, block: Block, pair: tuple[int, ...], spreads: Array | None = None
-) -> Differences:
+def differences(study: Study, block: Block, pair: tuple[int, ...], spreads: Array) -> Differences:
     """Two groups' difference adjusted for strata, or one group's mean, on the observed cells.
 
     Each group's variance is its residual sum of squares over its share of the residual degrees of
@@ -110,18 +109,24 @@ def differences(
     size = np.maximum((contrast**2).sum(axis=0), LEAST_VARIANCE)
     estimate = (contrast * values).sum(axis=0) / size
     members = np.array([first, ~first][: len(pair)], dtype=float)
-    squares = members @ (values - contrast * estimate) ** 2
+    residuals = values - contrast * estimate
+    squares, influences = members @ residuals**2, contrast * residuals
+    second, third = (np.einsum("ij,ij->j", influences, x) for x in (influences, influences**2))
     df = np.maximum(members @ (observed - leverage - contrast**2 / size), LEAST_VARIANCE)
+    # Discrete variables are sometimes constant within groups by chance, which is not certainty.
+    # They get their variance over all rows, which is 1. One group may just have missed an event.
+    flat = squares.sum(axis=0) < LEAST_VARIANCE * len(values)
+    squares = np.where(flat, df, squares)
+    skewness = np.where(flat, len(pair) == 1, np.abs(third) / (second**1.5 + LEAST_VARIANCE))
     weights = members @ contrast**2 / size**2
     parts = np.maximum(squares / df, LEAST_VARIANCE) * weights
     variance = np.maximum(parts.sum(axis=0), LEAST_VARIANCE**2)
-    spreads = np.ones(len(pair)) if spreads is None else spreads
     pooled = np.maximum((1 / spreads) @ squares / df.sum(axis=0), LEAST_VARIANCE) * (
         spreads @ weights
     )
     welch_df = variance**2 / np.maximum((parts**2 / df).sum(axis=0), variance**2 / df.sum(axis=0))
     return Differences(
-        *np.broadcast_arrays(estimate, variance, welch_df, pooled, df.sum(axis=0), size)
+        *np.broadcast_arrays(estimate, variance, welch_df, pooled, df.sum(axis=0), size, skewness)
     )
 
 

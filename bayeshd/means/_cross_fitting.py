@@ -10,7 +10,7 @@ import numpy as np
 from bayeshd.core.gram import Array
 from bayeshd.core.permutations import Codes
 from bayeshd.means._columns import LEAST_VARIANCE
-from bayeshd.means._study import Study, sums_by
+from bayeshd.means._study import Study, centre_within, sums_by
 
 MOST_FOLDS = 12
 N_DEALS = 8
@@ -24,10 +24,8 @@ class CrossFit:
         deals = [_deal(study, rng) for _ in range(N_DEALS)]
         self._n_folds = n_folds = deals[0].max() + 1
         self._members = np.array([np.eye(n_folds)[folds].T for folds in deals])
-        contrasts = [
-            study.contrasts(study.observed_labels, study.strata * n_folds + folds)
-            for folds in deals
-        ]
+        self._parts = [study.strata * n_folds + folds for folds in deals]
+        contrasts = [study.contrasts(study.observed_labels, parts) for parts in self._parts]
         self._contrasts = np.array(contrasts) * self._members[:, None]
         self._pairs = np.triu_indices(n_folds, 1)
         self._others = 1 - self._members[:, self._pairs[0]] - self._members[:, self._pairs[1]]
@@ -38,12 +36,17 @@ class CrossFit:
         first, second = self._pairs
         for block in study.blocks():
             for deal, others in enumerate(self._others):
-                counts = np.maximum(others.sum(axis=1, keepdims=True), 1)
-                variances = others / counts @ block.values**2
+                values, observed = block.values, block.observed
+                counts = others.sum(1, keepdims=True) if observed is None else others @ observed
+                counts = np.maximum(counts, 1)
+                variances = others @ values**2 / counts
                 if study.n_groups > 1:
-                    variances -= (others / counts @ block.values) ** 2
+                    variances -= (others @ values / counts) ** 2
+                    if observed is not None:
+                        # A fold's contrast no longer adds up to zero, and would see the centring.
+                        values = centre_within(self._parts[deal], values, observed)
                 variances[variances < LEAST_VARIANCE] = np.inf
-                for shifts in self._contrasts[deal] @ block.values:
+                for shifts in self._contrasts[deal] @ values:
                     terms = np.einsum("ij,ij->i", shifts[first] / variances, shifts[second])
                     products[deal, first, second] += terms
         variance = _null_variance(products + products.swapaxes(1, 2)).mean()

@@ -56,10 +56,14 @@ def as_study(
     stratum_codes = np.zeros(grouped.n, dtype=np.intp)
     if is_paired:
         grouped = _differences(data, grouped, paired)
-        stratum_codes = stratum_codes[: grouped.n]
     elif strata is not None or clusters is not None:
         grouped, stratum_codes, unit_notes = _independent_units(data, grouped, strata, clusters)
         notes += unit_notes
+        if len(grouped.arrays) == 2 and grouped.n == 2 * (stratum_codes.max() + 1):
+            # Only as differences can pairs be checked for skewness.
+            is_paired, (first, second) = True, np.split(stratum_codes, 2)
+            x, y = grouped.arrays[0][first.argsort()], grouped.arrays[1][second.argsort()]
+            grouped = _subtract(x, y, grouped)
     if len(grouped.arrays) > 1:
         null, alternative = SAME_MEAN, MEANS_DIFFER
     else:
@@ -71,6 +75,7 @@ def as_study(
             if np.ndim(mu) or isinstance(mu, dict)
             else str(mu)
         )
+        stratum_codes = np.zeros(grouped.n, dtype=np.intp)
         null, alternative = f"{subject} is {target}", f"{subject} is not {target}"
         if mu is not None:
             shifted = grouped.arrays[0] - _null_mean(mu, grouped)
@@ -111,6 +116,10 @@ def _differences(data: Sequence[Any], grouped: Grouped, paired: Any) -> Grouped:
             f"and {grouped.labels[1]!r} has {len(y)}. Pass each row's subject as paired= to see "
             "which lack a partner."
         )
+    return _subtract(x, y, grouped)
+
+
+def _subtract(x: Array, y: Array, grouped: Grouped) -> Grouped:
     return Grouped((x - y,), (" - ".join(map(str, grouped.labels)),), grouped.names)
 
 

@@ -1,14 +1,14 @@
 """Chen and Qin's statistic for any design, as a quadratic form in the rows' inner products."""
 
+from collections.abc import Iterator
 from itertools import combinations_with_replacement
 
 import numpy as np
 
 from bayeshd.core.gram import Array, Gram
 from bayeshd.core.permutations import Codes
-from bayeshd.means._study import Study, centre_within
-
-LEAST_ROWS_TO_REFIT = 6
+from bayeshd.means._study import Study, centre_within, sums_by
+from bayeshd.means._tail import SumOfSquares, skew_dimension, welch_df
 
 
 class Kernel:
@@ -27,22 +27,27 @@ class Kernel:
             # For a pair any offsets that add up to its squared length cancel the product.
             offsets = np.where(n > 2, lengths - totals / (2 * np.maximum(n - 1, 1)), lengths / 2)
             offsets /= np.maximum(n - 2, 1)
-        self._own_terms = lengths + 2 * offsets
+        self._offsets, self._own_terms = offsets, lengths + 2 * offsets
         if gram.is_tall:
             self._row_squares = gram.squares_times(np.ones(gram.n)) - lengths**2
-            return
-        self._squares = gram.matrix**2
+        else:
+            self._squares = self._products() ** 2
+
+    def _products(self) -> Array:
+        """The U-centred products, scaled so that their squares are unbiased."""
+        products, strata = self.gram.matrix.copy(), self._strata
         if strata is not None:
-            within = (gram.matrix + offsets + offsets[:, None]) ** 2
-            between = self._squares * np.outer(n / (n - 1), n / (n - 1))
-            unbiasing = np.where(n > 3, (n - 1) / np.maximum(n - 3, 1), 0)
-            self._squares = np.where(strata == strata[:, None], within * unbiasing, between)
-        np.fill_diagonal(self._squares, 0)
+            n = np.bincount(strata)[strata]
+            within = products + self._offsets + self._offsets[:, None]
+            within *= np.sqrt(np.where(n > 3, (n - 1) / np.maximum(n - 3, 1), 0))
+            products *= np.sqrt(np.outer(n / (n - 1), n / (n - 1)))
+            np.copyto(products, within, where=strata == strata[:, None])
+        np.fill_diagonal(products, 0)
+        return products
 
     @classmethod
     def of(cls, study: Study) -> "Kernel":
-        gram = Gram(block.values for block in study.blocks())
-        return cls(gram, study.strata if study.n_groups > 1 else None)
+        return cls(Gram(_columns(study)), study.strata if study.n_groups > 1 else None)
 
     def whitened(self) -> "Kernel":
         """The kernel after a ridge-regularised whitening, which uses no labels.
@@ -68,22 +73,37 @@ class Kernel:
         """The studentised statistic for each labelling."""
         return self._excess(contrasts) / np.sqrt(self._variance(contrasts))
 
-    def against_noise(self, contrasts: Array) -> tuple[float, float]:
-        """z for one labelling, and the degrees of freedom of the chi-squared that it resembles.
+    def against_noise(self, study: Study) -> SumOfSquares:
+        """z for the study's own labels, and the degrees of freedom of its law.
 
         The fitted difference is taken out of the variance first. Otherwise z would level off as
         the difference grows, which a permutation test tolerates but a Bayes factor does not.
         """
+        contrasts = study.contrasts(study.observed_labels)
         excess, noise = self._excess(contrasts)[0], self
-        if excess > 0 and self.gram.n >= LEAST_ROWS_TO_REFIT and not self.gram.is_tall:
+        if excess > 0 and not self.gram.is_tall:
             hat = contrasts[:, 0].T @ np.linalg.pinv(contrasts[:, 0].T, rtol=1e-9)
             fitted = hat @ self.gram.matrix @ hat
             own = Kernel(Gram.from_matrix(fitted), self._strata)._excess(contrasts)[0]
             remainder = self.gram.matrix - fitted * excess / max(own, excess)
             noise = Kernel(Gram.from_matrix(remainder), self._strata)
         variance = max(noise._variance(contrasts)[0], self._least_variance)
-        mean = (contrasts**2 @ noise.gram.diagonal).sum()
-        return float(excess / np.sqrt(variance)), float(2 * mean**2 / variance)
+        shares = np.bincount(study.codes, (contrasts**2).sum(axis=(0, 1)) * noise.gram.diagonal)
+        dfs = np.array(study.grouped.sizes) - 1.0
+        dfs *= 1 - study.strata.max() / dfs.sum()
+        return SumOfSquares(
+            float(excess / np.sqrt(variance)),
+            float(2 * shares.sum() ** 2 / variance),
+            noise._skew_dimension(contrasts[:, 0], max(1, study.n_groups - 1)),
+            welch_df(np.maximum(shares, np.sqrt(self._least_variance)), dfs),
+        )
+
+    def _skew_dimension(self, contrasts: Array, rank: int) -> float:
+        if self.gram.is_tall:
+            values = self.gram.spectrum[0]
+            return rank * float(np.sum(values**2) ** 3 / np.sum(values**3) ** 2)
+        hat = contrasts.T @ contrasts
+        return rank * skew_dimension(self._products(), hat - np.diag(np.diag(hat)))
 
     def _excess(self, contrasts: Array) -> Array:
         forms = np.einsum("cbi,cbi->b", self.gram.times(contrasts), contrasts)
@@ -103,8 +123,26 @@ class Kernel:
     def _square_forms(self, weights: Array) -> Array:
         if not self.gram.is_tall:
             return np.einsum("bi,bi->b", weights @ self._squares, weights)
-        if len(weights) == 1:
-            return self.gram.square_forms(weights) - weights**2 @ self.gram.diagonal**2
-        # Shuffled labels are unrelated to thousands of rows, so the squares' margins suffice.
-        margins, total = self._row_squares, self._row_squares.sum()
-        return (weights @ margins) ** 2 / total
+        # Shuffled labels are unrelated to thousands of rows, so the squares' margins suffice. The
+        # data's own get no less, or a small group's z would vary more than the shuffled ones.
+        forms = (weights @ self._row_squares) ** 2 / self._row_squares.sum()
+        if len(weights) > 1:
+            return forms
+        exact = self.gram.square_forms(weights) - weights**2 @ self.gram.diagonal**2
+        return np.maximum(forms, exact)
+
+
+def _columns(study: Study) -> Iterator[Array]:
+    """The study's columns, and one more for each that has missing cells.
+
+    Centring makes the observed cells of a column negatively correlated, which U-centring undoes
+    only if they are the same cells in every column. The extra column cancels that correlation, and
+    its random signs keep it from linking strata.
+    """
+    rng, strata = np.random.default_rng(0), study.strata
+    for block in study.blocks():
+        yield block.values
+        if block.observed is not None and study.n_groups > 1:
+            counts = sums_by(strata, block.observed)
+            loadings = rng.choice([-1, 1], counts.shape) / np.sqrt(np.maximum(counts - 1, 1))
+            yield centre_within(strata, block.observed * loadings[strata])

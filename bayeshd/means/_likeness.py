@@ -9,7 +9,7 @@ from bayeshd.core.multiplicity import combine_statistics
 from bayeshd.core.permutations import Codes, indicators
 from bayeshd.core.resampling import batch_size_for, resample, upper_tail
 from bayeshd.means._columns import LEAST_VARIANCE, moments
-from bayeshd.means._skewness import LEAST_ROWS_FOR_SKEW, skewness_allowance, skewnesses
+from bayeshd.means._skewness import LEAST_ROWS_FOR_SKEW, skewness_products, skewnesses
 from bayeshd.means._study import Study
 from bayeshd.results import TestResult
 
@@ -23,7 +23,8 @@ class Likeness:
     """The outcome of the checks. They use fixed seeds, so it depends on the data alone."""
 
     spread: TestResult | None
-    skewness: float
+    sizes: tuple[int, ...]
+    skewness_products: Array
     reason: str
 
     @property
@@ -46,14 +47,22 @@ class Likeness:
             return np.ones(1)
         return np.square(list(self.spread.details["sd_ratios"].values()))
 
+    def skewness(self, pair: tuple[int, ...], size: Array | float) -> Array:
+        """The typical skewness of the pair's difference in means, at the effective `size`."""
+        n, variances = np.take(self.sizes, pair), self.relative_variances[list(pair)]
+        shares = variances / n / np.sum(variances / n)
+        weights = shares**1.5 / np.sqrt(n) * [1, -1][: len(pair)]
+        square = weights @ self.skewness_products[np.ix_(pair, pair)] @ weights
+        return np.sqrt(square / np.sum(1 / n) / size)
+
 
 def check_likeness(study: Study) -> Likeness:
-    skewness = skewness_allowance(study)
-    skewed = skewness > 0
+    sizes, products = study.grouped.sizes, skewness_products(study)
+    skewed = bool(products.any())
     if study.n_groups == 1:
         few = study.grouped.n < LEAST_ROWS_FOR_SKEW
         reason = "So few rows cannot rule out skewness" if few else "The variables are skewed"
-        return Likeness(None, skewness, reason if skewed else "")
+        return Likeness(None, sizes, products, reason if skewed else "")
 
     def statistics(codes: Codes) -> Array:
         return _shape_statistics(study, codes, skewed)
@@ -66,30 +75,37 @@ def check_likeness(study: Study) -> Likeness:
         batch_size=batch_size_for(study.grouped.n * study.n_groups, most=50),
     )
     table = np.vstack([statistics(study.observed_labels), null])
-    shares, shapes = table[:, : study.n_groups], table[:, study.n_groups :]
+    shares, shapes, gaps = table[:, :-3], table[:, -3:-1], table[:, -1]
     spread = _spread_test(study, shares)
     reason = "The groups' spreads differ" if spread.pvalue <= ALARM_LEVEL else ""
+    if study.has_missing and upper_tail(gaps[0], gaps[1:]) <= ALARM_LEVEL:
+        reason = "The groups differ in which cells are missing"
     if skewed and not reason:
         combined = combine_statistics(shapes)
         if upper_tail(combined[0], combined[1:]) <= ALARM_LEVEL:
             reason = "The variables are skewed, and their shapes differ between the groups"
-    return Likeness(spread, skewness, reason)
+    return Likeness(spread, sizes, products, reason)
 
 
 def _shape_statistics(study: Study, codes: Codes, skewed: bool) -> Array:
-    """Each group's mean share of a column's variance; then how unequal shares and skews are."""
+    """Each group's mean share of a column's variance; then how unequal three things are.
+
+    Those are the shares, the skews and the rates of missing cells.
+    """
     members = indicators(codes, study.n_groups)
-    totals = np.zeros((study.n_groups + 2, len(codes)))
+    totals = np.zeros((study.n_groups + 3, len(codes)))
     for block in study.blocks():
         groups = moments(block, members)
         variances = groups.variances
         shares = variances / variances.sum(axis=0)
-        totals[:-2] += shares.sum(axis=2)
+        totals[:-3] += shares.sum(axis=2)
         if skewed:
             skews = skewnesses(block, members, groups)
             skews -= skews.mean(axis=0)
-            totals[-2] += np.einsum("gbj,gbj->b", shares, shares)
-            totals[-1] += np.einsum("gbj,gbj->b", skews, skews)
+            totals[-3] += np.einsum("gbj,gbj->b", shares, shares)
+            totals[-2] += np.einsum("gbj,gbj->b", skews, skews)
+        if block.observed is not None:
+            totals[-1] += np.sum(groups.counts**2 / members.sum(axis=2, keepdims=True), axis=(0, 2))
     return totals.T / len(study.columns)
 
 

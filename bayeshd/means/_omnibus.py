@@ -9,7 +9,7 @@ from scipy.special import stdtr
 from bayeshd.core.gram import Array
 from bayeshd.core.multiplicity import combine_statistics, tail_shares
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null, batch_size_for, calibrate_statistic, resample
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options, batch_size_for, calibrate_statistic
 from bayeshd.means._columns import LABELLINGS_PER_BATCH, LEAST_VARIANCE
 from bayeshd.means._designs import as_study
 from bayeshd.means._study import Study
@@ -48,17 +48,10 @@ def omnibus(
     'p ≤ 0.001'
     """
     study = as_study(data, "omnibus", paired=paired, mu=mu, strata=strata, clusters=clusters)
-    return omnibus_test(Summaries(study), null, n_resamples, rng, n_jobs, progressbar)
+    return omnibus_test(Summaries(study), Options(null, n_resamples, rng, n_jobs, progressbar))
 
 
-def omnibus_test(
-    summaries: Summaries,
-    null: Null,
-    n_resamples: int,
-    rng: Seed,
-    n_jobs: int | None,
-    progressbar: bool,
-) -> TestResult:
+def omnibus_test(summaries: Summaries, options: Options) -> TestResult:
     study, alike = summaries.study, summaries.likeness.alike
     whitened = summaries.kernel.whitened() if alike else None
 
@@ -67,23 +60,19 @@ def omnibus_test(
         columns = [summaries.kernel.z(contrasts), _largest_score(study, contrasts)]
         return np.column_stack(columns if whitened is None else [*columns, whitened.z(contrasts)])
 
-    draws = resample(
-        statistics,
-        study.relabellings,
-        n_resamples=n_resamples,
-        rng=rng,
-        batch_size=batch_size_for(study.grouped.n * study.n_groups, most=LABELLINGS_PER_BATCH),
-        n_jobs=n_jobs,
-        progressbar=progressbar,
-    )
+    size = batch_size_for(study.grouped.n * study.n_groups, most=LABELLINGS_PER_BATCH)
+    draws = options.resample(statistics, study.relabellings, size)
     table = np.vstack([statistics(study.observed_labels), draws])
     if not alike:
         table[:, 1] = -np.log10(tail_shares(table[:, 1:])[:, 0])
-        table[0] = summaries.confirmed(table[0, 0]), -np.log10(_sidak(summaries))
+        table[0] = summaries.confirmed(table[0, 0], draws[:, 0]), -np.log10(_sidak(summaries))
 
     def result(method: str, name: str, values: Array, **fields: Any) -> TestResult:
         calibration = calibrate_statistic(
-            null, values[0], analytic=None, resampled=lambda: (values[1:], study.relabelling_name)
+            options.null,
+            values[0],
+            analytic=None,
+            resampled=lambda: (values[1:], study.relabelling_name),
         )
         return TestResult(
             method=method,

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from bayeshd.core.gram import Array
 from bayeshd.core.permutations import Codes
+from bayeshd.means._tail import skew_dimension
 
 TINY = 1e-300
 
@@ -54,6 +55,13 @@ def _doubly_centred(matrix: Array) -> Array:
 def _distant_variance(gram: Array, lag: int) -> float:
     """Roughly tr Σ², from rows that are independent."""
     return float(_doubly_centred(gram)[np.triu_indices(len(gram), lag + 1)].var())
+
+
+def distant_skew_dimension(grams: Sequence[Array], lag: int) -> float:
+    """The smaller of the series' `skew_dimension`, from rows that are independent."""
+    masks = [np.tri(len(gram), k=-lag - 1) for gram in grams]
+    pairs = zip(grams, masks, strict=True)
+    return min(skew_dimension(_doubly_centred(gram), mask + mask.T) for gram, mask in pairs)
 
 
 def independent_variance(

@@ -47,9 +47,10 @@ def score_sets(
     for summary, z, draws in zip(
         summaries, statistics(study.observed_labels)[0], null.T, strict=True
     ):
-        confirmed = summary.confirmed(z)
-        log_bf10 = log_widespread(*summary.sum_of_squares, size, scales)[0]
-        rows.append((confirmed, *tail_pvalue(confirmed, draws), log_bf10))
+        confirmed, total = summary.confirmed(z, draws), summary.sum_of_squares
+        pvalue, extrapolated = tail_pvalue(confirmed, draws)
+        log_bf10 = log_widespread(total.equivalent_z, total.dimension, size, scales)[0]
+        rows.append((confirmed, max(pvalue, summary.least_pvalue), extrapolated, log_bf10))
     return np.array(rows)
 
 

@@ -1,25 +1,18 @@
 """The summaries of a study that the headline test and the headline Bayes factor share."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
 from bayeshd.core.gram import Array
-from bayeshd.means._columns import compared_pairs, differences
+from bayeshd.means._columns import compared_pairs
 from bayeshd.means._cross_fitting import CrossFit
 from bayeshd.means._kernel import Kernel
 from bayeshd.means._likeness import Likeness, check_likeness
-from bayeshd.means._skewness import skew_corrected
 from bayeshd.means._study import Study
-
-
-class CautiousT(NamedTuple):
-    """One entry per pair of groups and usable column."""
-
-    squared: Array
-    df: Array
-    size: Array
+from bayeshd.means._tail import SumOfSquares
+from bayeshd.means._univariate import CautiousT, cautious_t
 
 
 class Summaries:
@@ -37,31 +30,38 @@ class Summaries:
     def _ceiling(self) -> float:
         return np.inf if self.cross_fit is None else self.cross_fit.z(self.study)
 
-    def confirmed(self, z: float) -> float:
-        """A studentised sum of squares, capped by cross-fitting if the groups are unlike."""
-        return min(z, self._ceiling)
+    def confirmed(self, z: float, null: Array) -> float:
+        """A studentised sum of squares, capped if its relabelled values cannot be trusted.
+
+        Those know neither the bias of the columns' scaling nor how few rows a noisy group has.
+        """
+        if self.likeness.alike:
+            return z
+        reaching = int(self.least_pvalue * (len(null) + 1))
+        cap = np.sort(null)[-min(reaching, len(null))] if reaching else np.inf
+        return min(z, self._ceiling, cap)
+
+    @cached_property
+    def sum_of_squares(self) -> SumOfSquares:
+        """It, against the noise alone, for a law that does not come from relabelling."""
+        plain = self.kernel.against_noise(self.study)
+        most = len(self.study.columns) * max(1, self.study.n_groups - 1)
+        dimension = float(np.clip(plain.dimension, 1, most))
+        return plain._replace(z=min(plain.z, self._ceiling), dimension=dimension)
 
     @property
-    def sum_of_squares(self) -> tuple[float, float]:
-        """Its z-score and its effective dimension."""
-        z, dimension = self.kernel.against_noise(self.study.contrasts(self.study.observed_labels))
-        most = len(self.study.columns) * max(1, self.study.n_groups - 1)
-        return self.confirmed(z), float(np.clip(dimension, 1, most))
+    def least_pvalue(self) -> float:
+        """For unlike groups, the sum's p-value under its analytic law."""
+        return 0.0 if self.likeness.alike else float(ndtr(-self.sum_of_squares.normal_score))
 
     @cached_property
     def t(self) -> CautiousT:
-        """The smaller of the pooled and Welch t², shrunk if skewness could have inflated it."""
-        parts = []
-        for pair in compared_pairs(self.study):
-            smallest = min(self.study.grouped.sizes[code] for code in pair)
-            spreads = self.likeness.relative_variances[list(pair)]
-            for block in self.study.blocks():
-                gap = differences(self.study, block, pair, spreads)
-                squared = gap.estimate**2 / np.maximum(gap.welch_variance, gap.pooled_variance)
-                if not self.likeness.alike:
-                    squared = skew_corrected(squared**0.5, self.likeness.skewness, smallest) ** 2
-                df = gap.pooled_df if self.likeness.alike else gap.welch_df
-                parts.append((squared, df, gap.size))
+        """For every pair of groups in turn."""
+        parts = [
+            cautious_t(self.study, self.likeness, block, pair)[1]
+            for pair in compared_pairs(self.study)
+            for block in self.study.blocks()
+        ]
         return CautiousT(*np.concatenate(parts, axis=1))
 
     @property

@@ -25,6 +25,11 @@ def study(*data, **design):
     return as_study(data, "test", **design)
 
 
+def univariate(*data, **design):
+    own = study(*data, **design)
+    return univariate_table(own, check_likeness(own))
+
+
 def test_kernel_is_chen_qin_with_an_unbiased_variance():
     x, y = two_groups(shift=0.3)
     own = study(x, y)
@@ -143,7 +148,7 @@ def test_cross_fitting_removes_the_bias_of_skew_with_unequal_spread():
         own = study(noise("exponential", 10, 2000, rng), 3 * noise("exponential", 10, 2000, rng))
         summaries = Summaries(own)
         plain.append(summaries.kernel.z(own.contrasts(own.observed_labels))[0])
-        confirmed.append(summaries.confirmed(np.inf))
+        confirmed.append(summaries.cross_fit.z(own))
     assert np.mean(plain) > 2
     assert abs(np.mean(confirmed)) < 0.6
 
@@ -152,14 +157,14 @@ def test_univariate_table_is_welch_paired_or_regression():
     x, y = two_groups(9, 9, 5, shift=1)
     x[0, 0] = np.nan
     welch = stats.ttest_ind(x, y, equal_var=False, nan_policy="omit")
-    table = univariate_table(study(x, y))
+    table = univariate(x, y)
     np.testing.assert_allclose(table[["t", "pvalue"]].T, [welch.statistic, welch.pvalue])
     np.testing.assert_allclose(
         table["adjusted_pvalue"], stats.false_discovery_control(welch.pvalue)
     )
     paired = stats.ttest_rel(x, y, nan_policy="omit").pvalue
     for design in ({"paired": True}, {"strata": [*range(9)] * 2}):
-        np.testing.assert_allclose(univariate_table(study(x, y, **design))["pvalue"], paired)
+        np.testing.assert_allclose(univariate(x, y, **design)["pvalue"], paired)
 
 
 def test_pairs_are_matched_by_name_not_position():
