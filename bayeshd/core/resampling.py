@@ -19,10 +19,6 @@ MOST_RESAMPLES = 10_000_000
 BATCH_CELLS = 2**21
 TIE_TOLERANCE = 1e-9
 
-# glibc returns freed memory to the system until it has seen a block this large freed, so a new
-# process would spend a third of its time faulting each batch's arrays back in. No page is touched.
-np.empty(30_000_000, dtype=np.uint8)
-
 
 class Calibration(TypedDict):
     """The fields of a `TestResult` that say what the p-value is and where it comes from."""
