@@ -12,7 +12,7 @@ from bayeshd.core.permutations import Codes
 from bayeshd.core.random import Seed
 from bayeshd.core.resampling import N_RESAMPLES, Null, Options, batch_size_for
 from bayeshd.data import Grouped, as_groups
-from bayeshd.means._columns import require_variation_within_groups, squared_pooled_t
+from bayeshd.means._columns import LEAST_VARIANCE, require_variation_within_groups
 from bayeshd.means._designs import plain_study
 from bayeshd.means._named import (
     EQUAL_COVARIANCES,
@@ -94,9 +94,15 @@ def cai_liu_xia(
 
 
 def _diagonal(study: Study) -> Callable[[Codes], Array]:
+    n = study.grouped.n
+
     def statistic(codes: Codes) -> Array:
-        largest = [squared_pooled_t(block, codes).max(axis=1) for block in study.blocks()]
-        return np.max(largest, axis=0) * study.grouped.n / (study.grouped.n - 2)
+        # t² rises with the size of a group's sum, so only the largest needs converting.
+        members = codes.astype(float)
+        sums = (members @ block.values for block in study.blocks())
+        largest = np.max([np.abs(own, out=own).max(axis=1) for own in sums], axis=0)
+        explained = largest**2 / np.prod(study.grouped.sizes)
+        return n * explained / np.maximum(1 - explained, LEAST_VARIANCE)
 
     return statistic
 

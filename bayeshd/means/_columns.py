@@ -121,9 +121,8 @@ def differences(study: Study, block: Block, pair: tuple[int, ...], spreads: Arra
     weights = members @ contrast**2 / size**2
     parts = np.maximum(squares / df, LEAST_VARIANCE) * weights
     variance = np.maximum(parts.sum(axis=0), LEAST_VARIANCE**2)
-    pooled = np.maximum((1 / spreads) @ squares / df.sum(axis=0), LEAST_VARIANCE) * (
-        spreads @ weights
-    )
+    common = np.maximum((1 / spreads) @ squares / df.sum(axis=0), LEAST_VARIANCE)
+    pooled = np.maximum(common * (spreads @ weights), LEAST_VARIANCE**2)
     welch_df = variance**2 / np.maximum((parts**2 / df).sum(axis=0), variance**2 / df.sum(axis=0))
     return Differences(
         *np.broadcast_arrays(estimate, variance, welch_df, pooled, df.sum(axis=0), size, skewness)

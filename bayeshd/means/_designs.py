@@ -14,6 +14,10 @@ from bayeshd.means._study import Study, sums_by
 LEAST_ROWS = 3
 SAME_MEAN = "the groups have the same mean"
 MEANS_DIFFER = "the groups' means differ"
+REPLICATES = (
+    "For several rows per subject and group, pass the subjects as strata= and a label for each "
+    "subject and group as clusters=."
+)
 
 
 def plain_study(grouped: Grouped, method: str) -> Study:
@@ -46,7 +50,7 @@ def as_study(
     if is_paired and (strata is not None or clusters is not None):
         raise ValueError(
             "paired= cannot be combined with strata= or clusters=. Pairing already removes batch "
-            "effects; for several rows per subject and group, pass the subjects as strata=."
+            f"effects. {REPLICATES}"
         )
     if one_group and strata is not None:
         raise ValueError("strata= needs two or more groups. For related rows, use clusters=.")
@@ -139,7 +143,7 @@ def _partners(subjects: Sequence[Any], grouped: Grouped) -> Codes:
         if own.has_duplicates:
             raise ValueError(
                 f"Subject {own[own.duplicated()].tolist()[0]!r} has several rows in group "
-                f"{label!r}. Average them, or pass the subjects as strata=."
+                f"{label!r}. {REPLICATES}"
             )
         if unpaired := own.difference(other, sort=False).tolist():
             raise ValueError(

@@ -60,7 +60,9 @@ def omnibus_test(summaries: Summaries, options: Options) -> TestResult:
         columns = [summaries.kernel.z(contrasts), _largest_score(study, contrasts)]
         return np.column_stack(columns if whitened is None else [*columns, whitened.z(contrasts)])
 
-    size = batch_size_for(study.grouped.n * study.n_groups, most=LABELLINGS_PER_BATCH)
+    # Larger batches spend less time holding the GIL, but Ctrl-C waits for one to end.
+    most = LABELLINGS_PER_BATCH * (4 if study.is_small else 1)
+    size = batch_size_for(study.grouped.n * study.n_groups, most=most)
     draws = options.resample(statistics, study.relabellings, size)
     table = np.vstack([statistics(study.observed_labels), draws])
     if not alike:
@@ -102,10 +104,18 @@ def omnibus_test(summaries: Summaries, options: Options) -> TestResult:
 def _largest_score(study: Study, contrasts: Array) -> Array:
     """The largest (c'z)² / Σ c²z² over columns, whose tail unequal spreads hardly change."""
     weights, largest = contrasts**2, np.zeros(contrasts.shape[1])
+    # One group, or two of equal size, have the same denominators under every labelling.
+    fixed = len(weights) == 1 and (weights == weights[0, 0]).all()
     for block in study.blocks():
-        scores = np.square(contrasts @ block.values)
-        scores /= weights @ (block.values**2 + LEAST_VARIANCE)
-        np.maximum(largest, scores.max(axis=(0, 2)), out=largest)
+        squares = block.values**2 + LEAST_VARIANCE
+        values = block.values / np.sqrt(weights[0, 0] @ squares) if fixed else block.values
+        for start in range(0, len(largest), LABELLINGS_PER_BATCH):
+            some = slice(start, start + LABELLINGS_PER_BATCH)
+            scores = contrasts[:, some] @ values
+            scores *= scores
+            if not fixed:
+                scores /= weights[:, some] @ squares
+            np.maximum(largest[some], scores.max(axis=(0, 2)), out=largest[some])
     return largest
 
 

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import betaincc, fdtri, gammaln, logsumexp
 
 from bayeshd.core.gram import Array, centred_blocks
 from bayeshd.core.options import check_count
 from bayeshd.core.parallel import parallel_map
-from bayeshd.core.permutations import Codes, permutations
+from bayeshd.core.permutations import permutations
 from bayeshd.core.projections import Projection, Projector
 from bayeshd.core.random import Seed, as_seed, spawn
 from bayeshd.core.resampling import batch_size_for, resample
@@ -76,7 +76,7 @@ def orthonormal_bases(tables: Array) -> Array:
     return bases
 
 
-def r_squared(bases: Array, codes: Codes) -> Array:
+def r_squared(bases: Array, codes: NDArray[np.integer]) -> Array:
     """|Q'c|² for the unit contrast c of each labelling: labellings by bases."""
     contrasts = codes - codes[0].mean()
     contrasts /= np.linalg.norm(contrasts[0])
@@ -143,20 +143,23 @@ class Projections:
         step = batch_size_for(self.k * max(1024, self.grouped.n), most=50)
         sizes = [min(step, total - start) for start in range(0, total, step)]
         shuffler, *generators = spawn(rng, len(sizes) + 1)
-        shared_seed = as_seed(shuffler)
-
-        def run(task: tuple[np.random.Generator, int]) -> tuple[Array, Array]:
-            bases = self.bases(*task)
-            observed = r_squared(bases, codes[None])[0]
-            if n_resamples is None:
-                return observed, np.empty(0)
-            return observed, resample(
-                lambda shuffled: score(r_squared(bases, shuffled)).sum(axis=1),
+        batch_size, shuffles = batch_size_for(len(codes)), np.empty(0)
+        if n_resamples is not None:
+            shuffles = resample(
+                lambda shuffled: np.packbits(shuffled, axis=1),
                 permutations(codes),
                 n_resamples=n_resamples,
-                rng=shared_seed,
-                batch_size=batch_size_for(self.grouped.n),
+                rng=as_seed(shuffler),
+                batch_size=batch_size,
             )
+
+        def run(task: tuple[np.random.Generator, int]) -> tuple[Array, Array]:
+            bases, sums = self.bases(*task), np.empty(len(shuffles))
+            for start in range(0, len(shuffles), batch_size):
+                some = slice(start, start + batch_size)
+                shuffled = np.unpackbits(shuffles[some].astype(np.uint8), axis=1, count=len(codes))
+                sums[some] = score(r_squared(bases, shuffled)).sum(axis=1)
+            return r_squared(bases, codes[None])[0], sums
 
         batches = parallel_map(
             run,

@@ -88,6 +88,6 @@ def _tail_interpolant(k: int, df: int) -> Callable[[Array], Array]:
     def tail(r2: Array) -> Array:
         position = np.arcsin(np.sqrt(r2)) * (TABLE_SIZE / angles[-1])
         cell = position.astype(np.intp)
-        return np.exp(logs[cell] + (position - cell) * slopes[cell])
+        return np.exp(logs.take(cell) + (position - cell) * slopes.take(cell))
 
     return tail

@@ -16,7 +16,7 @@ from bayeshd.core.resampling import Draw
 from bayeshd.data import Grouped, Shape
 from bayeshd.display.numbers import format_list
 
-MOST_CACHED_CELLS = 2**23
+MOST_CACHED_CELLS = 2**24
 CONSTANT_TOLERANCE = 1e-14
 
 
@@ -39,10 +39,19 @@ def sums_by(parts: Codes, values: Array) -> Array:
 
 def centre_within(parts: Codes, values: Array, observed: Array | None = None) -> Array:
     """Subtract each part's mean. Cells that are not observed must be zero, and stay so."""
+    return _subtract(values.copy(), _means(parts, values, observed), parts, observed)
+
+
+def _means(parts: Codes, values: Array, observed: Array | None) -> Array:
     counts = np.bincount(parts)[:, None] if observed is None else sums_by(parts, observed)
-    means = sums_by(parts, values) / np.maximum(counts, 1)
-    centred = values - (means if len(means) == 1 else means[parts])
-    return centred if observed is None else centred * observed
+    return sums_by(parts, values) / np.maximum(counts, 1)
+
+
+def _subtract(values: Array, means: Array, parts: Codes, observed: Array | None) -> Array:
+    values -= means if len(means) == 1 else means[parts]
+    if observed is not None:
+        values *= observed
+    return values
 
 
 def left_out_note(names: Sequence[str], reason: str) -> tuple[str, ...]:
@@ -93,34 +102,52 @@ class Study:
         names = self.grouped.variables(columns)
         return replace(self, grouped=Grouped(arrays, self.grouped.labels, names))
 
+    @property
+    def is_small(self) -> bool:
+        """Whether the blocks are kept. Otherwise each pass makes them anew."""
+        return self.grouped.n * self.grouped.p <= MOST_CACHED_CELLS
+
     def blocks(self) -> Iterable[Block]:
         """The usable columns, centred within strata unless there is only one group."""
-        small = self.grouped.n * self.grouped.p <= MOST_CACHED_CELLS
-        return self._cached_blocks if small else self._make_blocks()
+        return self._cached_blocks if self.is_small else self._make_blocks()
 
     @cached_property
     def _cached_blocks(self) -> list[Block]:
         return list(self._make_blocks())
 
+    @cached_property
+    def _scalings(self) -> dict[int, tuple[Array, Array, Codes]]:
+        """By a block's first column: its means and scales, and the columns that it keeps."""
+        return {}
+
     def _make_blocks(self) -> Iterator[Block]:
         width = max(LEAST_BLOCK_WIDTH, BLOCK_CELLS // self.grouped.n)
         for start in range(0, self.grouped.p, width):
             values = np.vstack([array[:, start : start + width] for array in self.grouped.arrays])
-            missing, observed, usable = np.isnan(values), None, np.ones(1, dtype=bool)
-            if missing.any():
+            observed = None
+            if self.has_missing and (missing := np.isnan(values)).any():
                 values[missing], observed = 0.0, 1.0 - missing
-                usable = (sums_by(self.codes, observed) >= 2).all(axis=0)
-            rounding = CONSTANT_TOLERANCE * np.abs(values).max(axis=0)
-            if self.n_groups > 1:
-                values = centre_within(self.strata, values, observed)
-            counts = len(values) if observed is None else np.maximum(observed.sum(axis=0), 1)
-            scales = np.sqrt(np.einsum("ij,ij->j", values, values) / counts)
-            kept = np.flatnonzero(usable & (scales > rounding))
-            if len(kept) < len(scales):
-                values, scales = values[:, kept], scales[kept]
-                observed = None if observed is None else observed[:, kept]
+            if start in self._scalings:
+                _subtract(values, self._scalings[start][0], self.strata, observed)
+            else:
+                self._scalings[start] = self._centre_and_measure(values, observed)
+            _, scales, kept = self._scalings[start]
+            if len(kept) < values.shape[1]:
+                values, observed = values[:, kept], None if observed is None else observed[:, kept]
             if len(kept):
                 yield Block(np.divide(values, scales, out=values), observed, start + kept, scales)
+
+    def _centre_and_measure(
+        self, values: Array, observed: Array | None
+    ) -> tuple[Array, Array, Codes]:
+        rounding = CONSTANT_TOLERANCE * np.abs(values).max(axis=0)
+        means = _means(self.strata, values, observed) if self.n_groups > 1 else np.zeros((1, 1))
+        _subtract(values, means, self.strata, observed)
+        counts = len(values) if observed is None else np.maximum(observed.sum(axis=0), 1)
+        scales = np.sqrt(np.einsum("ij,ij->j", values, values) / counts)
+        usable = True if observed is None else (sums_by(self.codes, observed) >= 2).all(axis=0)
+        kept = np.flatnonzero(usable & (scales > rounding))
+        return means, scales[kept], kept
 
     @cached_property
     def columns(self) -> NDArray[np.intp]:

@@ -25,30 +25,39 @@ class SumOfSquares(NamedTuple):
 
     @property
     def normal_score(self) -> float:
-        """The standard normal value with the same upper tail."""
-        f = min(self.skew_dimension, self.dimension)
-        excess = self.z * math.sqrt(2 / f)
-        if excess <= 0:
-            return _median_offset(f) - math.sqrt(f * _deviance(max(excess, 1e-12 - 1)))
-        # In few dimensions the SD and the subtracted mean err together, as in an F ratio.
-        shared = self.df / (self.df + f)
-        nu, slope = shared * self.df * f, excess + shared
-        # The likeliest denominator w, given z, is the root of a quadratic.
-        a, b = slope * (f * slope + nu), nu * (1 - shared - slope) - f * slope * shared
-        w = (math.sqrt(b**2 + 4 * a * nu * (1 - shared)) - b) / (2 * a)
-        deviance = f * _deviance(slope * w - shared) + nu * _deviance(w - 1)
-        return _median_offset(f) + math.sqrt(deviance)
+        """The standard normal value with the same upper tail (Barndorff-Nielsen's r*)."""
+        f, excess, deviance = self._saddlepoint()
+        correction = math.sqrt(2 / f) / 3
+        if abs(excess) > 1e-4:
+            root = math.copysign(math.sqrt(f * _deviance(excess)), excess)
+            correction = math.log(excess * math.sqrt(f / 2) / root) / root
+        return math.copysign(math.sqrt(deviance), self.z) + correction
 
     @property
     def equivalent_z(self) -> float:
-        """z, lowered until a standardised χ²(dimension) is as likely to exceed it."""
-        target = (self.normal_score - _median_offset(self.dimension)) ** 2 / self.dimension
+        """z, lowered until it is no more surprising for a standardised χ²(dimension)."""
+        target = self._saddlepoint()[2] / self.dimension
         if self.z <= 0 or target < 1e-12:
             return self.z
         excess = target + math.sqrt(2 * target)
         for _ in range(NEWTON_STEPS):
             excess -= (_deviance(excess) - target) * (1 + excess) / excess
         return min(self.z, excess * math.sqrt(self.dimension / 2))
+
+    def _saddlepoint(self) -> tuple[float, float, float]:
+        """f, the likeliest χ²/f - 1 that gives z, and the deviance there."""
+        f = min(self.skew_dimension, self.dimension)
+        excess = max(self.z * math.sqrt(2 / f), 1e-12 - 1)
+        if excess <= 0:
+            return f, excess, f * _deviance(excess)
+        # In few dimensions the SD and the subtracted mean err together, as in an F ratio.
+        shared = self.df / (self.df + f)
+        nu, slope = shared * self.df * f, excess + shared
+        # The likeliest denominator w is the root of a quadratic.
+        a, b = slope * (f * slope + nu), nu * (1 - shared - slope) - f * slope * shared
+        w = (math.sqrt(b**2 + 4 * a * nu * (1 - shared)) - b) / (2 * a)
+        excess = slope * w - shared
+        return f, excess, f * _deviance(excess) + nu * max(0.0, w - 1 - math.log(w))
 
 
 def welch_df(shares: Array, dfs: Array) -> float:
@@ -69,7 +78,3 @@ def _relative_cube(matrix: Array) -> float:
 
 def _deviance(excess: float) -> float:
     return max(0.0, excess - math.log1p(excess))
-
-
-def _median_offset(f: float) -> float:
-    return math.sqrt(2 / f) / 3

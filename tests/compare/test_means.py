@@ -93,11 +93,13 @@ def test_effects_find_the_shifted_variables():
     x, y = np.random.default_rng(0).normal(size=(2, 15, 60))
     x[:, :3] += 3
     x[:, 5] = y[:, 5] = 1
-    result = bhd.compare_means(10 * x, 10 * y, rng=0)
+    result = bhd.compare_means(10 * x, 10 * y, ci_prob=0.5, rng=0)
     table = result.effects
     assert table["p_direction"].gt(0.975).tolist() == [j < 3 for j in range(60)]
     assert table["estimate"][:3].between(20, 40).all()
     assert table["estimate"][6:].abs().sum() < table["difference"][6:].abs().sum() / 3
     assert table.loc["5"].isna().all()
+    draws = result.shrinkage.posterior["posterior"]["difference"][..., 0]
+    assert table["upper"].iloc[0] == pytest.approx(np.quantile(draws, 0.75))
     assert result.shrinkage.converged
     assert "data:image" in result.shrinkage.to_html()

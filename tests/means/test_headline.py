@@ -9,14 +9,17 @@ from scipy import integrate, stats
 
 import bayeshd as bhd
 from bayeshd.core import gram
-from bayeshd.means._alternatives import log_widespread
+from bayeshd.means import _study
+from bayeshd.means._alternatives import log_widespread, widespread
 from bayeshd.means._designs import as_study
 from bayeshd.means._kernel import Kernel
 from bayeshd.means._likeness import check_likeness
+from bayeshd.means._omnibus import _largest_score
 from bayeshd.means._study import centre_within
 from bayeshd.means._summaries import Summaries
+from bayeshd.means._tail import SumOfSquares
 from bayeshd.means._univariate import univariate_table
-from benchmarks.means_calibration import headline, null_rates, power_rates, shifted
+from benchmarks.means_calibration import design_rates, headline, null_rates, power_rates, shifted
 from benchmarks.noise import noise
 from tests.means.helpers import rejection_rate, two_groups
 
@@ -128,8 +131,8 @@ def test_units_and_shifts_change_nothing(seed, kind, ratio):
     rng = np.random.default_rng(seed)
     x, y = noise(kind, 12, 40, rng), ratio * noise(kind, 9, 40, rng) + 0.3
     units, offsets = 10.0 ** rng.integers(-6, 7, 40), 100 * rng.normal(size=40)
-    moved = headline((x + offsets) * units, (y + offsets) * units, 0)
-    assert moved == pytest.approx(headline(x, y, 0), abs=1e-6)
+    moved = headline((x + offsets) * units, (y + offsets) * units, rng=0)
+    assert moved == pytest.approx(headline(x, y, rng=0), abs=1e-6)
 
 
 def test_unlike_groups_are_noticed():
@@ -158,9 +161,11 @@ def test_univariate_table_is_welch_paired_or_regression():
     x[0, 0] = np.nan
     welch = stats.ttest_ind(x, y, equal_var=False, nan_policy="omit")
     table = univariate(x, y)
-    np.testing.assert_allclose(table[["t", "pvalue"]].T, [welch.statistic, welch.pvalue])
+    np.testing.assert_allclose(table["t"], welch.statistic)
+    assert (table["pvalue"] >= welch.pvalue * (1 - 1e-9)).all()
+    np.testing.assert_allclose(table["pvalue"], welch.pvalue, rtol=0.05)
     np.testing.assert_allclose(
-        table["adjusted_pvalue"], stats.false_discovery_control(welch.pvalue)
+        table["adjusted_pvalue"], stats.false_discovery_control(table["pvalue"])
     )
     paired = stats.ttest_rel(x, y, nan_policy="omit").pvalue
     for design in ({"paired": True}, {"strata": [*range(9)] * 2}):
@@ -227,7 +232,7 @@ def test_one_deviant_group_among_four_is_found():
 @pytest.mark.parametrize(("effect", "dense"), [(0.3, True), (3, False)])
 def test_bayes_factor_moves(effect, dense):
     rng = np.random.default_rng(0)
-    logs = [headline(*shifted("independent", effect, dense, rng), rng)[1] for _ in range(20)]
+    logs = [headline(*shifted("independent", effect, dense, rng), rng=rng)[1] for _ in range(20)]
     assert np.mean(np.array(logs) > np.log(10)) >= 0.9
 
 
@@ -266,4 +271,92 @@ def test_level_of_other_designs(design):
 
 def test_effective_dimension_is_at_most_the_number_of_variables():
     x, y = np.random.default_rng(0).standard_t(2, size=(2, 30, 1))
-    assert Summaries(study(x, y)).sum_of_squares[1] == 1
+    assert Summaries(study(x, y)).sum_of_squares.dimension == 1
+
+
+@pytest.mark.parametrize("pvalue", [0.05, 1e-3])
+def test_tail_of_the_sum_of_squares_has_the_known_limits(pvalue):
+    def tail(*law):
+        return stats.norm.sf(SumOfSquares(*law).normal_score)
+
+    assert tail((stats.chi2.isf(pvalue, 8) - 8) / 4, 8, 8, 1e6) == pytest.approx(pvalue, rel=0.1)
+    assert tail((stats.chi2.isf(pvalue, 8) - 8) / 4, 500, 8, 1e6) == pytest.approx(pvalue, rel=0.1)
+    squared_t = stats.f.isf(pvalue, 1, 20)
+    assert tail((squared_t - 1) / np.sqrt(2), 1, 1, 20) == pytest.approx(pvalue, rel=0.3)
+    noisy = SumOfSquares(stats.norm.isf(pvalue), 50, 3, 6)
+    assert noisy.equivalent_z < noisy.z
+    assert tail(*noisy) < tail(noisy.equivalent_z, 50, 50, 1e6) < 2.5 * tail(*noisy)
+
+
+def test_three_rows_a_group_seldom_give_extreme_evidence_by_chance():
+    rng = np.random.default_rng(0)
+    likeness, logs = check_likeness(study(*rng.normal(size=(2, 3, 100)))), []
+    for _ in range(1000):
+        own = study(*rng.normal(size=(2, 3, 100)) + rng.normal(size=(2, 3, 1)))
+        logs.append(widespread(own, Summaries(own, likeness).sum_of_squares, 1.5, 1.0).log_bf10)
+    assert np.mean(np.array(logs) > np.log(100)) <= 0.003
+
+
+def test_five_pairs_can_give_strong_evidence():
+    rows = np.random.default_rng(0).normal(1.5, size=(5, 100))
+    assert bhd.means.bayes_factor(rows, rng=0).log_bf10 > np.log(10)
+
+
+@pytest.mark.parametrize(
+    "design",
+    [
+        "30 and 3 rows",
+        "30 and 8, lognormal, SD ratio 1.3",
+        "4 and 4, Poisson, SD ratio 2",
+        "one exponential group of 6",
+        "one Poisson group of 10",
+    ],
+)
+def test_small_skewed_or_discrete_groups_give_few_false_findings(design):
+    assert max(design_rates(50, design).values()) <= 0.14
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "design",
+    [
+        "15 and 15, opposite skews",
+        "half of the larger group missing",
+        "10% and 40% missing, SD ratio 2",
+        "the same, p = 10",
+    ],
+)
+def test_level_of_awkward_designs(design):
+    assert max(design_rates(400, design).values()) <= 0.09
+
+
+def test_kernel_is_unbiased_when_one_group_has_more_missing_cells():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(20, 5000)), rng.normal(size=(10, 5000))
+    x[rng.random(x.shape) < 0.5] = np.nan
+    summaries = Summaries(study(x, y))
+    assert "missing" in summaries.likeness.reason
+    assert abs(summaries.sum_of_squares.z) < 2.5
+
+
+def test_strata_that_are_pairs_give_the_paired_analysis():
+    x, y = two_groups(9, 9, shift=0.5)
+    subjects = [*range(9), *range(9)[::-1]]
+    assert headline(x, y[::-1], strata=subjects, rng=0) == headline(x, y, paired=True, rng=0)
+
+
+@pytest.mark.parametrize("sizes", [(12,), (9, 9), (12, 7), (6, 6, 6)])
+def test_largest_score_is_the_plain_formula(sizes):
+    rng = np.random.default_rng(0)
+    own = study(*(rng.normal(size=(n, 20)) for n in sizes))
+    contrasts, values = own.contrasts(own.relabellings(rng, 300)), next(iter(own.blocks())).values
+    expected = ((contrasts @ values) ** 2 / (contrasts**2 @ values**2)).max(axis=(0, 2))
+    np.testing.assert_allclose(_largest_score(own, contrasts), expected)
+
+
+def test_blocks_made_anew_are_those_that_are_kept(monkeypatch):
+    x, y = two_groups(shift=0.5)
+    x[0, :3], x[:, 5], y[:, 5] = np.nan, 1, 1
+    expected = headline(x, y, strata=np.arange(21) % 2, rng=0)[1]
+    monkeypatch.setattr(_study, "MOST_CACHED_CELLS", 0)
+    assert headline(x, y, strata=np.arange(21) % 2, rng=0)[1] == expected

@@ -83,9 +83,11 @@ def test_finds_a_clear_shift_and_reports_it(name):
     assert "the groups have the same mean" in result.report()
 
 
-@pytest.mark.parametrize("name", [name for name in ALL if name != "ayyala_park_roy"])
+@pytest.mark.parametrize("name", ALL)
 def test_same_seed_gives_same_result_for_any_n_jobs(name):
     data, options = two_groups(p=12), {"n_resamples": 300, "null": "resampling"}
+    if name == "ayyala_park_roy":
+        options = {}
     assert run(name, *data, n_jobs=2, **options).pvalue == run(name, *data, **options).pvalue
 
 

@@ -2,6 +2,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from scipy.stats import chi2
 
 import bayeshd as bhd
 from bayeshd.core.gram import Gram
@@ -76,6 +77,14 @@ def test_level_and_evidence_under_dependence():
     assert 0.015 < rejection_rate(lambda rng: compare(rng).pvalue, 300) < 0.085
     rng = np.random.default_rng(1)
     assert np.mean([compare(rng).log_bf10 > np.log(3) for _ in range(200)]) <= 0.05
+
+
+def test_tail_allows_for_one_dominant_direction():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 200, 400)) + 0.3 * rng.normal(size=(2, 200, 1))
+    result = bhd.means.ayyala_park_roy(x + 0.1, y, max_lag=0)
+    assert result.details["effective dimension"] > 50
+    assert result.pvalue > chi2.sf(8 + 4 * result.statistic, 8)
 
 
 def test_variance_inflation_of_a_moving_average_is_its_length():
