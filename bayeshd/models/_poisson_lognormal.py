@@ -152,7 +152,7 @@ def poisson_lognormal(
         integral = (mean, scores, law.loadings, law.specific)
         pool = proposal_pool(data.p if rank is None else rank, n_importance)
         RowCounts("counts", latent, offsets, *integral, *pool, observed=data.to_dense(), dims=cells)
-    return attach_plan(model, _plan(model))
+    return attach_plan(model, _plan(model, rank))
 
 
 def _coefficients(
@@ -254,7 +254,7 @@ def _evidence(problem: Problem) -> tuple[Array, Array]:
     return precision, precision * fit.means + problem.counts - precision
 
 
-def _plan(model: pm.Model) -> Plan:
+def _plan(model: pm.Model, rank: int | None) -> Plan:
     def add_matrices(tree: xr.DataTree) -> tuple[str, ...]:
         """nutpie would hold each of these three times over, counting its warm-up."""
         draws = tree["posterior"].to_dataset()
@@ -268,7 +268,9 @@ def _plan(model: pm.Model) -> Plan:
         return ()
 
     jittered = {rv for rv in model.free_RVs if rv.name != "correlation_factor"}
-    options = {"tune": 500, "target_accept": 0.85, "compile_kwargs": {"jitter_rvs": jittered}}
+    options: dict[str, Any] = {"tune": 500, "compile_kwargs": {"jitter_rvs": jittered}}
+    # With a full covariance, the sd of a rare variable mixes well only along longer trajectories.
+    options["target_accept"] = 0.95 if rank is None else 0.85
     options["var_names"] = [v.name for v in model.unobserved_RVs if v.name not in MATRICES]
     # Loadings and scores are free to rotate, so only what they imply is checked.
     monitored = ("coefficients", "sd", "correlation", "latent")
