@@ -45,8 +45,11 @@ def simulate(
     kurtosis, gaussian_kurtosis = _kurtosis(centred, p)
     dispersion, gaussian_dispersion = _dispersion(centred, p)
     excess = max(0.0, dispersion - gaussian_dispersion)
-    if kurtosis > gaussian_kurtosis:
-        # Signs must turn about the bulk of a skewed or mostly constant variable.
+    lengths = _squared_lengths(centred)
+    # Far outliers drag the mean so that the other rows' distances from it say little about them.
+    dragged = excess > 0 and np.median(lengths) < 2 * lengths.mean() / n
+    if dragged or kurtosis > gaussian_kurtosis:
+        # Signs must also turn about the bulk of a skewed or mostly constant variable.
         errors = centred - np.median(centred, axis=0)
     else:
         errors = _errors(centred, p, excess / max(dispersion, 1.0), centre_rng)

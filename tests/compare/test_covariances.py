@@ -189,6 +189,15 @@ def test_screening_keeps_a_pair_whose_correlations_cancel():
     assert "98% of pairs" in result.notes[0]
 
 
+def test_screening_keeps_a_pair_that_is_linked_only_where_it_varies_little():
+    x, y = noise(0, 60, 60), noise(1, 20, 60)
+    x[:, 11] = x[:, 3] + 0.1 * x[:, 11]
+    x[:, [3, 11]] /= 20
+    x[:, 20:], y[:, 20:] = x[:, 20:] + 0.9 * x[:, :1], y[:, 20:] + 0.9 * y[:, :1]
+    pairs = compare(x, y, max_pairs=200).effects[["variable_1", "variable_2"]]
+    assert ["3", "11"] in pairs.to_numpy().tolist()
+
+
 def test_screening_in_strips_finds_the_same_pairs(monkeypatch):
     rows = stats.zscore(noise(0)) / math.sqrt(60)
     whole = candidate_pairs(rows, 40)

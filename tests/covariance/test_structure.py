@@ -72,6 +72,13 @@ def test_level_when_rows_differ_in_scale(name):
         assert_uniform(pvalues)
 
 
+def test_a_far_outlier_is_no_evidence():
+    rng = np.random.default_rng(9)
+    tables = rng.normal(size=(60, 20, 10))
+    tables[:, 0] *= 300
+    assert np.mean([PROJECTED(x, n_resamples=19, rng=rng).pvalue <= 0.05 for x in tables]) < 0.2
+
+
 @pytest.mark.parametrize(("name", "p"), [("nagao", 80), ("corrected", 10), ("john", 10)])
 def test_level_on_sparse_skewed_data(name, p):
     rng = np.random.default_rng(7)

@@ -121,5 +121,6 @@ def _significance(
     """The adjusted p-value is the share of permutations whose largest z reaches this one."""
     n_sides = len(differences.sides(differences.grouped.codes))
     below = np.searchsorted(np.sort(null_maxima), z - TIE_TOLERANCE * (1 + z))
-    pvalues = np.minimum(1, 2 * n_sides * ndtr(-z / np.sqrt(widening)))
-    return {"z": z, "pvalue": pvalues, "adjusted_pvalue": 1 - below / (1 + len(null_maxima))}
+    adjusted = 1 - below / (1 + len(null_maxima))
+    pvalues = np.minimum(adjusted, 2 * n_sides * ndtr(-z / np.sqrt(widening)))
+    return {"z": z, "pvalue": pvalues, "adjusted_pvalue": adjusted}

@@ -23,27 +23,36 @@ NEGLIGIBLE = 1e-12
 def candidate_pairs(rows: Array, most: int) -> tuple[Indices, Indices]:
     """All pairs of variables or, if they are too many, those most dependent over all rows.
 
-    A pair that is correlated in any group has correlated values or correlated squares. The choice
-    is the same for every labelling of the rows, so permutation still gives valid p-values.
+    A pair that is correlated in any group has correlated values or correlated squares. Bounded
+    forms of both show it even where the other groups' spread is far larger. The choice is the same
+    for every labelling of the rows, so permutation still gives valid p-values.
     """
     p = rows.shape[1]
     if math.comb(p, 2) <= most:
         first, second = np.triu_indices(p, 1)
         return first, second
-    squares = rows**2 - np.mean(rows**2, axis=0)
-    squares /= np.maximum(np.linalg.norm(squares, axis=0), NEGLIGIBLE)
-    cells, scores, threshold = np.empty(0, np.intp), np.empty(0), 0.0
+    deviations = rows - np.median(rows, axis=0)
+    sizes = np.abs(deviations)
+    typical = np.median(sizes, axis=0) + 1e-6
+    signs = deviations / (sizes + typical / 10)
+    forms = np.stack([rows, signs, rows**2, sizes / (sizes + typical)])
+    forms -= forms.mean(axis=1, keepdims=True)
+    forms /= np.maximum(np.linalg.norm(forms, axis=1, keepdims=True), 1e-6)
+    forms = forms.astype(np.float32)
+    cells, scores, threshold = np.empty(0, np.intp), np.empty(0, np.float32), 0.0
     height = max(1, SCREEN_CELLS // p)
     for top in range(0, p, height):
-        score = np.square(rows[:, top : top + height].T @ rows[:, top:])
-        score += np.square(np.maximum(squares[:, top : top + height].T @ squares[:, top:], 0))
+        score = np.zeros((min(height, p - top), p - top), np.float32)
+        for form, least in zip(forms, (-1, -1, 0, 0), strict=True):
+            correlations = form[:, top : top + height].T @ form[:, top:]
+            score += np.square(np.maximum(correlations, least, out=correlations), out=correlations)
         i, j = np.nonzero(score >= threshold)
         i, j = i[i < j], j[i < j]
         cells = np.concatenate([cells, (top + i) * p + top + j])
         scores = np.concatenate([scores, score[i, j]])
         if len(cells) > most:
             kept = np.argpartition(scores, -most)[-most:]
-            cells, scores, threshold = cells[kept], scores[kept], scores[kept].min()
+            cells, scores, threshold = cells[kept], scores[kept], float(scores[kept].min())
     return np.divmod(np.sort(cells), p)
 
 
