@@ -22,7 +22,14 @@ NULLS = {
     "30 + 30 documents": {},
     "6 + 60 documents, K = 10": {"sizes": (6, 60), "n_topics": 10},
     "lengths 20 and 200, 8 topics fitted to 4": {"lengths": (20, 200), "fitted": 8},
-    "8 + 8 authors of 4 documents, clusters=": {"sizes": (32, 32), "per_author": 4},
+    "8 + 8 authors of 4 documents, clusters=": {"sizes": (32, 32), "per_author": (4, 4)},
+    "8 authors of 1 document + 20 of 6, clusters=": {
+        "sizes": (8, 120),
+        "per_author": (1, 6),
+        "alike": False,
+    },
+    "4 + 4 documents, lengths 15 and 1,000": {"sizes": (4, 4), "lengths": (15, 1000), "fitted": 6},
+    "3 + 150 documents, 30 rare topics": {"sizes": (3, 150), "n_topics": 30, "alpha": 0.01},
 }
 ALTERNATIVES = {
     "one alpha of 10 tripled, 200 + 200": {"sizes": (200, 200), "n_topics": 10, "factor": 3},
@@ -33,21 +40,41 @@ ALTERNATIVES = {
         "factor": 3,
     },
 }
+# Documents, topics, tokens a document, words, alpha and eta.
+RECOVERIES = (
+    (30, 5, 1000, 10_000, 0.1, 0.01),
+    (1000, 20, 200, 10_000, 0.1, 0.01),
+    (400, 5, 100, 100, 1.0, 1.0),
+)
 
 
 def compare_once(
-    rng, sizes=(30, 30), n_topics=4, fitted=None, lengths=(50, 50), factor=1, per_author=1
+    rng,
+    sizes=(30, 30),
+    n_topics=4,
+    fitted=None,
+    lengths=(50, 50),
+    factor=1,
+    alpha=0.2,
+    per_author=(1, 1),
+    alike=True,
 ):
-    """The p-value, log BF10, and whether the interval of the first true topic covers."""
-    topics, alphas = rng.dirichlet(np.full(300, 0.05), n_topics), np.full((2, n_topics), 0.2)
+    """The p-value, log BF10, and whether the interval of the first true topic covers.
+
+    An author's documents have the same proportions if `alike`, and otherwise independent ones.
+    """
+    topics, alphas = rng.dirichlet(np.full(300, 0.05), n_topics), np.full((2, n_topics), alpha)
     alphas[1, 0] *= factor
-    authors = [rng.dirichlet(a, n // per_author) for a, n in zip(alphas, sizes, strict=True)]
-    proportions = np.repeat(np.vstack(authors), per_author, axis=0)
+    documents = np.repeat(per_author, np.floor_divide(sizes, per_author))
+    authors = np.repeat(np.arange(len(documents)), documents)
+    proportions = np.vstack([rng.dirichlet(a, n) for a, n in zip(alphas, sizes, strict=True)])
+    if alike:
+        proportions = proportions[np.searchsorted(authors, authors)]
     counts = simulate(proportions, topics, 1 + rng.poisson(np.repeat(lengths, sizes) - 1), rng)
     result = bhd.compare_corpora(
         bhd.Counts(counts, np.repeat(["a", "b"], sizes)),
         fitted or n_topics,
-        clusters=np.arange(sum(sizes)) // per_author if per_author > 1 else None,
+        clusters=authors if max(per_author) > 1 else None,
         rng=rng,
         progressbar=False,
     )
@@ -60,7 +87,7 @@ def show_rates(name, outcomes):
     pvalues, logs, *covered = np.transpose(outcomes)
     coverage = f"  89% coverage {covered[0].mean():.3f}" if covered else ""
     print(
-        f"{name:<44}runs {len(logs):<5} p ≤ 0.05 {np.mean(pvalues <= 0.05):.3f}  BF10 > 3 "
+        f"{name:<46}runs {len(logs):<5} p ≤ 0.05 {np.mean(pvalues <= 0.05):.3f}  BF10 > 3 "
         f"{np.mean(logs > np.log(3)):.3f}  median log BF10 {np.median(logs):6.2f}{coverage}",
         flush=True,
     )
@@ -97,18 +124,19 @@ def shuffles(runs):
 
 
 def recovery(runs):
-    for n_documents, n_topics, length in ((30, 5, 1000), (1000, 20, 200)):
+    for n_documents, n_topics, length, n_words, *true in RECOVERIES:
+        options = dict(zip(("alpha", "eta"), true, strict=True), n_words=n_words, length=length)
         worst, priors = [], []
         for seed in range(runs):
-            counts, truth = synthetic(n_documents, n_topics, length=length, seed=seed)
+            counts, truth = synthetic(n_documents, n_topics, seed=seed, **options)
             fit = bhd.counts.fit_lda(counts, n_topics, rng=seed)
             worst.append(topic_errors(fit.topics, truth).max())
             priors.append((fit.alpha.mean(), fit.eta))
         alpha, eta = np.median(priors, axis=0)
         print(
-            f"{n_documents} documents, 10,000 words, K = {n_topics}: all topics within 0.3 in "
+            f"{n_documents} documents, {n_words} words, K = {n_topics}: all topics within 0.3 in "
             f"{np.sum(np.less(worst, 0.3))} of {runs} runs; worst topic's median distance "
-            f"{np.median(worst):.2f}; alpha {alpha:.3f} (true 0.1), eta {eta:.4f} (true 0.01)"
+            f"{np.median(worst):.2f}; alpha {alpha:.3f} and eta {eta:.4f} (true {true})"
         )
 
 

@@ -9,6 +9,7 @@ import argparse
 import importlib.util
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +21,13 @@ from benchmarks.topics_corpora import hold_out, perplexity, reuters, synthetic
 ALPHA, ETA = 0.1, 0.01
 SWEEPS_PER_CHECK = 25
 CHECKS_OF_PATIENCE = 5
+# Like tomotopy, fit_lda is timed to the point where it reaches the goal: here, the first of these
+# whole calls that does.
+EFFORTS = {
+    "tol=0.01, max_iter=1": {"tol": 0.01, "max_iter": 1},
+    "max_iter=1": {"max_iter": 1},
+    "to its own stop": {},
+}
 
 
 def timed(call, threads=1):
@@ -98,7 +106,8 @@ def variational_peers(training, n_topics, threads):
 
 def fit(options):
     threads = options.threads
-    bhd.counts.fit_lda(bhd.datasets.mite(), 3, rng=0)
+    warnings.simplefilter("ignore", bhd.ConvergenceWarning)
+    bhd.counts.fit_lda(bhd.datasets.mite(), 3, rng=0, n_jobs=threads)
     for name, n_topics, training, shown, hidden in cases(options):
 
         def score(topics, shown=shown, hidden=hidden):
@@ -109,16 +118,20 @@ def fit(options):
             show(f"{name}: {package}, perplexity {(value := score(topics)):.1f}", seconds, "s")
             return value, seconds
 
-        def ours(training=training, n_topics=n_topics, **priors):
-            return bhd.counts.fit_lda(training, n_topics, rng=0, n_jobs=threads, **priors).topics
+        def ours(training=training, n_topics=n_topics, **settings):
+            return bhd.counts.fit_lda(training, n_topics, rng=0, n_jobs=threads, **settings).topics
 
-        own_score, own_seconds = report("fit_lda", lambda: ours(alpha=ALPHA, eta=ETA))
+        runs = [
+            report(f"fit_lda, {effort}", partial(ours, alpha=ALPHA, eta=ETA, **settings))
+            for effort, settings in EFFORTS.items()
+        ]
         report("fit_lda, priors learned", ours)
         if options.peers:
             best, seconds, sweeps = converge_tomotopy(training, n_topics, score, threads)
+            reached = next((spent for value, spent in runs if value <= best), np.inf)
             show(f"{name}: tomotopy, {sweeps} sweeps, perplexity {best:.1f}", seconds, "s")
-            show(f"{name}: perplexity against tomotopy", own_score / best, "x", most=1)
-            show(f"{name}: time against tomotopy", own_seconds / seconds, "x", most=0.25)
+            show(f"{name}: time to reach tomotopy's perplexity", reached / seconds, "x", most=0.25)
+            show(f"{name}: time to its own stop", runs[-1][1] / seconds, "x")
         if options.peers and threads == 1:
             for package, call in variational_peers(training, n_topics, threads).items():
                 report(package, call)

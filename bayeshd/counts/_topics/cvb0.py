@@ -22,7 +22,7 @@ SWEEPS_PER_RECOUNT = 30
 LEAST_CELLS_TO_DIVIDE = 30_000
 PARTS = 4
 # Cells times topics. Below this, handing out the blocks takes longer than a second core saves.
-LEAST_WORK_FOR_THREADS = 10_000_000
+LEAST_WORK_FOR_THREADS = 4_000_000
 CLEAR_STRUCTURE = 0.5
 RESOLUTION = 1e-6
 
@@ -73,7 +73,8 @@ class Solver:
         self._run = partial(parallel_map, n_jobs=workers, shared_memory=True)
         self._parts = PARTS if matrix.nnz >= LEAST_CELLS_TO_DIVIDE else 1
         self._blocks = _lay_out(matrix, self._parts)
-        self._buffers = [padded_zeros(len(block.words), most_topics) for block in self._blocks]
+        self._edges = np.cumsum([len(block.words) for block in self._blocks])
+        self._buffer = padded_zeros(matrix.nnz, most_topics).ravel()
         totals = matrix.sum(axis=1).astype(np.float64)
         self._lengths, self._frequencies = totals[totals > 0], matrix.sum(axis=0).astype(np.float64)
 
@@ -139,9 +140,10 @@ class Solver:
 
     def _assign(self, start: Estimate, background: Floats | None) -> None:
         width = padded_width(len(start.priors.alpha))
+        gamma = self._buffer[: self._edges[-1] * width].reshape(-1, width)
         self._blocks = [
-            block._replace(gamma=buffer.ravel()[: len(buffer) * width].reshape(-1, width))
-            for block, buffer in zip(self._blocks, self._buffers, strict=True)
+            block._replace(gamma=rows)
+            for block, rows in zip(self._blocks, np.split(gamma, self._edges[:-1]), strict=True)
         ]
         by_document = padded(start.document_topic + start.priors.alpha.astype(np.float32))
         by_word = padded(start.word_probabilities(self.n_words))

@@ -40,7 +40,8 @@ def fit_lda(
     n_topics : int
         `choose_n_topics` helps to pick it.
     alpha : float or array, optional
-        One value, or one per topic. By default one per topic is learned.
+        One value, or one per topic. By default one per topic is learned, as a posterior mean from
+        a short run of Gibbs sampling. Giving both alpha and eta saves that time.
     eta : float, optional
         By default it is learned.
     n_starts : int
@@ -50,6 +51,7 @@ def fit_lda(
     tol : float, optional
         Stop when a sweep changes the mean log probability of a left-out token by less. The default
         is 2e-4, and down to 2e-6 for small tables. It is tightened further while topics are faint.
+        From 0.01 up, topics are not split and merged again, which gives a quick, rough fit.
     batch_size : int, optional
         Documents per online update. By default the corpus is cut into minibatches only if its
         cells' topic probabilities would take over 1 GB.

@@ -125,7 +125,9 @@ class HamiltonianChain(CollapsedState):
         log_density = len(position.proportions) * (gammaln(alpha.sum()) - gammaln(alpha).sum())
         log_density += np.sum(shape * position.alpha - rate * alpha)
         rows = []
-        for x, prior, sizes in zip(position[:2], (alpha, self.eta), self._sizes, strict=True):
+        for x, prior, sizes in zip(
+            position[:2], (alpha, np.array(self.eta)), self._sizes, strict=True
+        ):
             log_root = _log_softplus(x)
             totals = np.exp(2 * log_root).sum(axis=1)
             logs = 2 * log_root - np.log(totals)[:, None]

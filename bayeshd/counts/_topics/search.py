@@ -29,19 +29,11 @@ def spare_topics(n_topics: int) -> int:
 def search(solver: Solver, priors: Priors, rng: np.random.Generator, tol: float) -> Estimate:
     """Rough topics under a symmetric alpha. `tol` is that of the final fit."""
     n_topics, (n_documents, n_columns) = len(priors.alpha), solver.shape
-    sweeps = 0
-
-    def estimate(document_topic: Floats, word_topic: Floats) -> Estimate:
-        alpha = np.full(word_topic.shape[1], priors.alpha.mean())
-        return Estimate(document_topic, word_topic, replace(priors, alpha=alpha))
 
     def solve(document_topic: Floats, word_topic: Floats) -> Estimate:
-        nonlocal sweeps
-        found = solver.solve(
-            estimate(document_topic, word_topic), tol=10 * tol, max_sweeps=MOST_SWEEPS, patience=1
-        )
-        sweeps += found.sweeps
-        return found
+        symmetric = replace(priors, alpha=np.full(word_topic.shape[1], priors.alpha.mean()))
+        start = Estimate(document_topic, word_topic, symmetric)
+        return solver.solve(start, tol=10 * tol, max_sweeps=MOST_SWEEPS, patience=1)
 
     def grow_and_merge(document_topic: Floats, word_topic: Floats) -> Estimate:
         return solve(*merge_topics(solve(document_topic, word_topic), n_topics))
@@ -51,14 +43,15 @@ def search(solver: Solver, priors: Priors, rng: np.random.Generator, tol: float)
     best = grow_and_merge(
         noise * np.float32(1 + priors.alpha.mean()), np.ones((n_columns, wide), "f")
     )
-    for _ in range(MOST_ROUNDS if n_topics > 1 else 0):
+    # Separating two distinct topics of average size gains about 1 / K.
+    worthwhile = min(0.4 / n_topics, 0.01)
+    for _ in range(MOST_ROUNDS if n_topics > 1 and tol < worthwhile else 0):
         trial = grow_and_merge(*split_topics(solver, best, 1 + n_topics // 8, rng))
         gain = trial.score - best.score
         best = trial if gain > 0 else best
-        # Separating two distinct topics of average size gains about 1 / K.
-        if gain < min(0.4 / n_topics, 0.01) * solver.structure(best.score, priors):
+        if gain < worthwhile * solver.structure(best.score, priors):
             break
-    return replace(best, sweeps=sweeps)
+    return best
 
 
 def split_topics(
