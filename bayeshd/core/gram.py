@@ -92,6 +92,12 @@ class Gram:
             return (weights @ self._rows) @ self._rows.T
         return weights @ self._matrix
 
+    def forms(self, weights: Array) -> Array:
+        """w' G w for each w along the last axis of `weights`."""
+        if self._matrix is None:
+            return np.square(weights @ self._rows).sum(axis=-1)
+        return np.einsum("...i,...i->...", weights @ self._matrix, weights)
+
     def squares_times(self, weights: Array) -> Array:
         """weights @ (G * G), the product with the squared entries."""
         if self._matrix is not None:

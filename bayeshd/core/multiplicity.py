@@ -9,6 +9,8 @@ from bayeshd.core.resampling import TIE_TOLERANCE
 
 type Array = NDArray[np.float64]
 
+HUGE = 1e300
+
 
 def benjamini_hochberg(pvalues: ArrayLike) -> Array:
     """p-values adjusted to hold the false discovery rate."""
@@ -18,11 +20,16 @@ def benjamini_hochberg(pvalues: ArrayLike) -> Array:
 
 
 def tail_shares(statistics: Array) -> Array:
-    """For each entry, the share of its column that is as large, counting near-ties."""
+    """For each entry, the share of its column that is as large, counting near-ties.
+
+    An undefined entry counts as the largest.
+    """
     shares = np.empty_like(statistics)
-    for j, column in enumerate(np.nan_to_num(statistics.T, nan=np.inf)):
-        threshold = column - TIE_TOLERANCE * (np.abs(column) + np.median(np.abs(column)))
-        shares[:, j] = 1 - np.searchsorted(np.sort(column), threshold) / len(column)
+    for j, column in enumerate(np.nan_to_num(statistics.T, nan=HUGE, posinf=HUGE, neginf=-HUGE)):
+        order = np.argsort(column)
+        ordered = column[order]
+        threshold = ordered - TIE_TOLERANCE * (np.abs(ordered) + np.median(np.abs(ordered)))
+        shares[order, j] = 1 - np.searchsorted(ordered, threshold) / len(column)
     return shares
 
 

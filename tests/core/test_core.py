@@ -30,6 +30,7 @@ def test_gram_operations_match_the_dense_matrix(n, p, limit, monkeypatch):
     for actual, expected in (
         (own.diagonal, np.diag(dense)),
         (own.times(weights), weights @ dense),
+        (own.forms(weights), np.diag(weights @ dense @ weights.T)),
         (own.squares_times(weights), weights @ dense**2),
         (own.squares_times(weights[0]), weights[0] @ dense**2),
         (own.square_forms(weights), np.diag(weights @ dense**2 @ weights.T)),
