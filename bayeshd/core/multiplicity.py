@@ -28,7 +28,8 @@ def tail_shares(statistics: Array) -> Array:
     for j, column in enumerate(np.nan_to_num(statistics.T, nan=HUGE, posinf=HUGE, neginf=-HUGE)):
         order = np.argsort(column)
         ordered = column[order]
-        threshold = ordered - TIE_TOLERANCE * (np.abs(ordered) + np.median(np.abs(ordered)))
+        sizes = np.where(np.abs(ordered) < HUGE, np.abs(ordered), 0)
+        threshold = ordered - TIE_TOLERANCE * (sizes + np.median(sizes))
         shares[order, j] = 1 - np.searchsorted(ordered, threshold) / len(column)
     return shares
 
