@@ -16,12 +16,12 @@ from bayeshd.models._sparse_means_sweep import (
     LOG_SCALE_SD,
     SLAB_WIDTHS,
     SPIKE_SD,
-    VARIANCE_SCALE,
     VARIANCE_SHAPE,
     Problem,
 )
 
 MOST_VARIABLES = 100_000
+VARIANCE_SCALE = 0.5
 
 
 def sparse_means(
@@ -88,6 +88,10 @@ def build(
     if two:
         counts = np.maximum(sums_by(study.strata, observed.astype(float)), 1)
         centres = sums_by(study.strata, np.nan_to_num(values)) / counts
+    sizes, means, squares = cell_summaries(study, (values - centres[study.strata]) / units)
+    # The larger group sets `units`, and may say little about the spread of the smaller one.
+    typical = (squares.sum(axis=(0, 2)) + 1) / (np.maximum(sizes - 1, 0).sum(axis=(0, 2)) + 1)
+    scales = VARIANCE_SCALE * typical
     with pm.Model(coords=coords) as model:
         share = pm.Beta("share", *prior_share)
         slab_scale = pm.LogNormal("slab_scale", np.log(prior_scale), LOG_SCALE_SD)
@@ -97,7 +101,7 @@ def build(
             "difference", w=weights, mu=0.0, sigma=units[:, None] * widths, dims="column"
         )
         variance = pm.InverseGamma(
-            "variance", VARIANCE_SHAPE, VARIANCE_SCALE * units**2, dims=("group", "column")
+            "variance", VARIANCE_SHAPE, np.outer(scales, units**2), dims=("group", "column")
         )
         mean = signs[study.codes, None] * difference
         if two:
@@ -112,8 +116,8 @@ def build(
             model.add_coord("cell", range(observed.sum()))
             cells = observed.nonzero()
             pm.Normal("y", mean[cells], sd[cells], observed=values[cells], dims="cell")
-    standard = (values - centres[study.strata]) / units
-    summaries = cell_summaries(study, standard)
     shares = np.array(prior_share, dtype=float)
-    problem = Problem(*summaries, signs, centres, units, float(prior_scale), shares)
+    problem = Problem(
+        sizes, means, squares, signs, centres, units, scales, float(prior_scale), shares
+    )
     return attach_plan(model, Plan("Gibbs", lambda request: Draws(gibbs(problem, request))))

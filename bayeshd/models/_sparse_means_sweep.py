@@ -13,7 +13,6 @@ SLAB_WIDTHS = np.array([0.5, 1.0, 2.0])
 LOG_SCALE_SD = 0.75
 BASELINE_SD = 10.0
 VARIANCE_SHAPE = 1.0
-VARIANCE_SCALE = 0.25
 
 SWEEPS_PER_DRAW = 2
 HYPER_STEPS = 4
@@ -30,6 +29,7 @@ class Problem(NamedTuple):
     signs: Array
     centres: Array
     units: Array
+    variance_scales: Array
     prior_scale: float
     prior_share: Array
 
@@ -117,7 +117,7 @@ def _sweep(
             baseline[s, j] = (level[s, j] - tilt[s, j] * difference[j]) / pooled[s, j]
             baseline[s, j] += rng.standard_normal() / math.sqrt(pooled[s, j])
         for g in range(groups):
-            shape, rate = VARIANCE_SHAPE, VARIANCE_SCALE
+            shape, rate = VARIANCE_SHAPE, problem.variance_scales[g]
             for s in range(strata):
                 misfit = means[s, g, j] - baseline[s, j] - signs[g] * difference[j]
                 shape += counts[s, g, j] / 2

@@ -95,3 +95,11 @@ def test_gibbs_is_the_same_for_any_n_jobs_and_its_intervals_cover(monkeypatch):
     assert draws.equals(runs[1]["posterior"]["difference"])
     lower, upper = draws.quantile([0.055, 0.945], ("chain", "draw")).values
     assert 0.85 < np.mean((lower < truth) & (truth < upper)) < 0.98
+
+
+@pytest.mark.filterwarnings("ignore::bayeshd.results.ConvergenceWarning")
+def test_a_small_noisy_group_is_not_taken_for_differences():
+    rng = np.random.default_rng(0)
+    model = bhd.models.sparse_means(rng.normal(size=(60, 500)), rng.normal(0, 3, (4, 500)))
+    draws = bhd.sample(model, draws=400, chains=1, **QUIET)["posterior"]["difference"]
+    assert (abs((draws > 0).mean(("chain", "draw")) - 0.5) > 0.475).sum() <= 2
