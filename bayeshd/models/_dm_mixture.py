@@ -1,5 +1,6 @@
 """A mixture of Dirichlet-multinomials as a PyMC model."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -7,17 +8,22 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
+from scipy import sparse
 from scipy.special import softmax
 
 from bayeshd.core.labels import align_labels
 from bayeshd.core.options import check_count, check_positive
 from bayeshd.core.random import Seed
-from bayeshd.counts._dirichlet.likelihood import Likelihood
+from bayeshd.counts._dirichlet.likelihood import ABSENT, Likelihood
 from bayeshd.counts._dirichlet.mixture import fit_dm_mixture
 from bayeshd.counts._dirichlet.table import Table
 from bayeshd.models._dirichlet_multinomial import alpha_prior, observed_table
 from bayeshd.models._dm_distributions import log_alpha_prior, mixed_counts
+from bayeshd.models._dm_gibbs import Cells, Prior, gibbs
 from bayeshd.models._plan import Plan, attach_plan
+
+# A Gibbs sweep takes time for each table that it seats, and a step of NUTS only for each cell.
+MOST_TABLES_PER_CELL = 50
 
 
 def dirichlet_multinomial_mixture(
@@ -32,9 +38,10 @@ def dirichlet_multinomial_mixture(
 ) -> pm.Model:
     """A model in which each row comes from one of several Dirichlet-multinomials.
 
-    The labels are summed out, and chains start from the mode that `counts.fit_dm_mixture` finds.
-    `bayeshd.sample` aligns the components of all draws, numbers them from the largest, and adds
-    each row's `membership` probabilities, all before it checks convergence.
+    `bayeshd.sample` runs Gibbs chains from the mode that `counts.fit_dm_mixture` finds, or NUTS
+    where counts and concentrations are both large. It aligns the components of all draws, numbers
+    them from the largest, and adds each row's `membership` probabilities, all before it checks
+    convergence.
 
     Parameters
     ----------
@@ -84,7 +91,17 @@ def dirichlet_multinomial_mixture(
         mixed_counts("counts", counts, alphas, weights)
     # A jittered start now and then drops a chain into a far worse mode, which it never leaves.
     options: dict[str, Any] = {"target_accept": 0.95, "compile_kwargs": {"jitter_rvs": set()}}
-    return attach_plan(model, Plan(nuts_options=options, finish=partial(_finish, table=table)))
+    plan = Plan(nuts_options=options, finish=partial(_finish, table=table))
+    matrix = sparse.csr_array(counts)
+    rows, columns = matrix.nonzero()
+    own = np.exp(start)[fit.labels.to_numpy()[table.rows[rows]], columns]
+    if np.mean(own * np.log1p(matrix.data / own)) <= MOST_TABLES_PER_CELL:
+        cells = Cells.of(matrix, np.exp(start).max(axis=0))
+        draw = partial(
+            gibbs, cells, Prior(*prior, float(prior_mixing)), start, fit.weights.to_numpy()
+        )
+        plan = replace(plan, engine="Gibbs", draw=draw)
+    return attach_plan(model, plan)
 
 
 def _finish(tree: xr.DataTree, table: Table) -> tuple[str, ...]:
@@ -118,7 +135,7 @@ def _memberships(table: Table, log_alpha: Any, weights: Any) -> Any:
     """Chains by draws by rows by components."""
     likelihood, (_, _, k, p) = Likelihood(table.counts), log_alpha.shape
     joint = []
-    for alpha in np.exp(log_alpha).reshape(-1, k, p):
+    for alpha in np.exp(np.maximum(log_alpha, ABSENT)).reshape(-1, k, p):
         seen = alpha[:, table.columns]
         terms = likelihood.terms(seen, unseen=alpha.sum(axis=1) - seen.sum(axis=1))
         joint.append(likelihood.kernel_by_row(terms))

@@ -6,13 +6,16 @@ import pytensor.tensor as pt
 import pytest
 import xarray as xr
 from pymc.initial_point import make_initial_point_expression
-from scipy import stats
+from scipy import sparse, stats
 from scipy.special import logsumexp, softmax
 
 import bayeshd as bhd
 from bayeshd.counts import predictive_check
+from bayeshd.counts._dirichlet.table import Table
 from bayeshd.models import dirichlet_multinomial, dirichlet_multinomial_mixture
-from bayeshd.models._dm_mixture import align_components
+from bayeshd.models._dm_gibbs import Cells, Prior, gibbs
+from bayeshd.models._dm_mixture import _memberships, align_components
+from bayeshd.models._plan import Request, plan_for
 
 QUICK = {"mode": "FAST_COMPILE"}
 SAMPLING = {"chains": 2, "tune": 500, "rng": 0, "n_jobs": 1, "progressbar": False}
@@ -135,6 +138,12 @@ def test_switched_labels_are_undone_in_every_variable():
     assert (posterior["weights"] == [0.5, 0.3, 0.2]).all()
 
 
+def test_an_alpha_that_underflows_rules_a_component_out():
+    table, log_alpha = Table.of(bhd.Counts([[3, 0], [2, 4]]), "test"), [[0, -5000.0], [0, 0]]
+    found = _memberships(table, np.array([[log_alpha]]), np.full((1, 1, 2), 0.5))
+    assert found[0, 0] == pytest.approx(np.array([[0.8, 0.2], [0, 1]]))
+
+
 def test_bad_input_is_reported():
     with pytest.warns(UserWarning, match="left out: 6"):
         model = dirichlet_multinomial(np.pad(TABLE, ((0, 1), (0, 0))))
@@ -204,9 +213,40 @@ def test_the_mixture_recovers_weights_and_memberships():
     alphas = np.array([[20.0, 10, 5, 2], [2, 5, 10, 20]])
     table = np.array([rng.multinomial(100, rng.dirichlet(alphas[k])) for k in labels])
     model = dirichlet_multinomial_mixture(np.pad(table, ((0, 0), (0, 1))), n_components=2)
-    tree = bhd.sample(model, draws=1500, **SAMPLING)
-    assert tree.attrs["converged"]
+    tree = bhd.sample(model, draws=3000, **SAMPLING)
+    assert (tree.attrs["engine"], tree.attrs["converged"]) == ("Gibbs", 1)
     assert tree.posterior["weights"][..., 0].mean() == pytest.approx(42 / 64, abs=0.01)
     assert tree.posterior["membership"][..., 1].mean(("chain", "draw")).values == pytest.approx(
         labels, abs=0.01
     )
+
+
+@pytest.mark.slow
+def test_gibbs_matches_importance_sampling_from_the_prior():
+    table = np.array([[30, 2, 0], [22, 0, 5], [3, 0, 9], [1, 1, 14]])
+    rng, prior, size = np.random.default_rng(0), Prior(0.7, 10.0, 1.0, 2.0), 300_000
+    alpha = rng.dirichlet([0.7] * 3, (size, 2)) * rng.lognormal(np.log(10), 1, (size, 2, 1))
+    weights = rng.dirichlet([2, 2], size)
+    rows = [np.vecdot(np.exp(expected_rows(row, alpha)), weights) for row in table]
+
+    def features(log_alpha, weights):
+        """Averages over the components, which need no labels."""
+        logs = np.dstack([log_alpha, logsumexp(log_alpha, axis=2), weights])
+        return np.einsum("dk,dkj->dj", weights, np.dstack([logs, logs**2]))
+
+    expected = np.average(features(np.log(alpha), weights), 0, np.prod(rows, axis=0))
+    for typical in ([0.0, 0, 0], [5.0, 0, 5], [5.0, 5, 5]):
+        cells = Cells.of(sparse.csr_array(table), np.array(typical))
+        request = Request(15_000, None, 1, rng, 1, False)
+        drawn = gibbs(cells, prior, np.zeros((2, 3)), np.full(2, 0.5), request).posterior
+        found = features(drawn["log_alpha"][0], drawn["weights"][0])
+        assert (found.mean(axis=0) - expected) / found.std(axis=0) == pytest.approx(0, abs=0.08)
+
+
+@pytest.mark.slow
+def test_gibbs_repeats_for_any_workers_and_leaves_deep_tight_rows_to_nuts():
+    plan = plan_for(dirichlet_multinomial_mixture(TABLE, n_components=2))
+    one, two = (plan.draw(Request(9, 5, 2, np.random.default_rng(0), n, False)) for n in (1, 2))
+    assert np.array_equal(one.posterior["log_alpha"], two.posterior["log_alpha"])
+    deep = np.random.default_rng(0).multinomial(10**6, [0.5, 0.3, 0.2], 12)
+    assert plan_for(dirichlet_multinomial_mixture(deep, n_components=2)).draw is None

@@ -1,0 +1,265 @@
+"""A Gibbs sampler for mixtures of Dirichlet-multinomials.
+
+Seat the x items of a cell in a Chinese restaurant with parameter alpha. Given the number of tables
+t, the likelihood Γ(alpha + x) / Γ(alpha) becomes alpha^t, so each composition is Dirichlet. That
+mixes well for rare categories. Common ones seat so many tables that they barely move, so they are
+moved again given each row's own probabilities instead.
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numba
+import numpy as np
+from scipy import sparse
+
+from bayeshd.core.parallel import parallel_map, tracked
+from bayeshd.core.random import spawn
+from bayeshd.counts._dirichlet.table import Array, Codes
+from bayeshd.models._plan import Draws, Request
+
+WARM_UP_SWEEPS = 1000
+SWEEPS_PER_DRAW = (1, 2, 4, 8, 16, 32)
+MOST_AUTOCORRELATION_TIME = 3
+BATCHES_PER_CHAIN = 10
+# Chains return to the main thread after about this much work, so that Ctrl-C is felt.
+CELLS_PER_TURN = 4_000_000
+
+_kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+
+
+class Prior(NamedTuple):
+    """Dirichlet(weight) compositions, log-normal concentrations and Dirichlet(mixing) weights."""
+
+    weight: float
+    median: float
+    sigma: float
+    mixing: float
+
+
+class Cells(NamedTuple):
+    """Each non-zero cell, row by row, as one of the distinct pairs of a column and a count.
+
+    `common` lists the columns whose `typical` alpha exceeds 1, and `dense` holds their counts.
+    """
+
+    starts: Codes
+    pairs: Codes
+    columns: Codes
+    counts: Array
+    totals: Array
+    common: Codes
+    typical: Array
+    dense: Array
+
+    @classmethod
+    def of(cls, table: sparse.csr_array, alpha: Array) -> "Cells":
+        distinct, pairs = np.unique([table.indices, table.data], axis=1, return_inverse=True)
+        columns, counts = distinct[0].astype(np.intp), distinct[1].astype(float)
+        starts, totals = table.indptr.astype(np.intp), table.sum(axis=1).astype(float)
+        common = np.flatnonzero(alpha > 1)
+        dense = table[:, common].toarray(order="C").astype(float)
+        return cls(starts, pairs.ravel(), columns, counts, totals, common, alpha[common], dense)
+
+
+def gibbs(cells: Cells, prior: Prior, log_alpha: Array, weights: Array, request: Request) -> Draws:
+    """Run chains from one point, and double them while their kept draws are strongly correlated."""
+    start, draws = np.column_stack([log_alpha, weights]), request.draws
+    chains = [(rng, start.copy()) for rng in spawn(request.rng, request.chains)]
+    kept = np.empty((request.chains, draws, *start.shape))
+    turn = max(1, CELLS_PER_TURN // (len(cells.pairs) * len(start) + start.size + 2000))
+
+    def run(sweeps: int, spacing: int, into: Array) -> None:
+        def advance(first: int, index: int) -> None:
+            last = min(first + turn, sweeps)
+            _advance(*chains[index], cells, prior, first, last, spacing, into[index])
+
+        for first in tracked(range(0, sweeps, turn), "Sampling", request.progressbar):
+            task = partial(advance, first)
+            parallel_map(task, range(len(chains)), n_jobs=request.n_jobs, shared_memory=True)
+
+    warm_up, done = WARM_UP_SWEEPS if request.tune is None else request.tune, 0
+    run(warm_up, warm_up, kept)
+    for spacing in SWEEPS_PER_DRAW:
+        kept[:, :done] = kept[:, 1 : 2 * done : 2]
+        run((draws - done) * spacing, spacing, kept[:, done:])
+        if _autocorrelation_time(kept) < MOST_AUTOCORRELATION_TIME:
+            break
+        done = draws // 2
+    posterior = {"log_alpha": kept[..., :-1], "weights": kept[..., -1]}
+    return Draws(posterior, notes=(f"One sweep in {spacing} was kept.",) * (spacing > 1))
+
+
+def _autocorrelation_time(kept: Array) -> float:
+    """The longest of any element, by batch means."""
+    batches = np.array_split(kept, min(BATCHES_PER_CHAIN, kept.shape[1]), axis=1)
+    means = np.concatenate([batch.mean(axis=1) for batch in batches])
+    return float(np.max(means.var(axis=0) / kept.var(axis=(0, 1))) * batches[0].shape[1])
+
+
+@_kernel
+def _advance(
+    rng: np.random.Generator,
+    state: Array,
+    cells: Cells,
+    prior: Prior,
+    first: int,
+    last: int,
+    spacing: int,
+    kept: Array,
+) -> None:
+    """Sweep in place. A row of `state` is a component's log alpha and then its weight."""
+    log_alpha, weights = state[:, :-1], state[:, -1]
+    for sweep in range(first, last):
+        alpha = np.exp(log_alpha)
+        labels = _draw_labels(rng, cells, alpha, weights)
+        tables = np.zeros(alpha.shape)
+        for row, k in enumerate(labels):
+            for pair in cells.pairs[cells.starts[row] : cells.starts[row + 1]]:
+                column = cells.columns[pair]
+                tables[k, column] += _draw_tables(rng, alpha[k, column], cells.counts[pair])
+        for k in range(len(state)):
+            rows = np.flatnonzero(labels == k)
+            log_shares = _draw_log_dirichlet(rng, prior.weight + tables[k])
+            log_sum = math.log(alpha[k].sum())
+            log_sum = _move_given_tables(rng, log_sum, tables[k].sum(), cells.totals[rows], prior)
+            if k == sweep % len(state):
+                log_sum = _move_given_shares(rng, log_sum, np.exp(log_shares), cells, rows, prior)
+            log_alpha[k] = log_shares + log_sum
+            if len(cells.common):
+                log_alpha[k][cells.common] = _move_common(rng, log_alpha[k], cells, rows, prior)
+        sizes = np.bincount(labels, minlength=len(state))
+        weights[:] = np.exp(_draw_log_dirichlet(rng, prior.mixing + sizes))
+        if (sweep + 1) % spacing == 0:
+            kept[sweep // spacing] = state
+
+
+@_kernel
+def _draw_labels(rng: np.random.Generator, cells: Cells, alpha: Array, weights: Array) -> Codes:
+    terms, sums = np.empty((len(cells.counts), len(alpha))), alpha.sum(axis=1)
+    for pair, column in enumerate(cells.columns):
+        for k in range(len(alpha)):
+            terms[pair, k] = _log_rising(alpha[k, column], cells.counts[pair])
+    labels, log_weights = np.empty(len(cells.totals), np.intp), np.log(weights)
+    for row, total in enumerate(cells.totals):
+        best = -np.inf
+        for k in range(len(alpha)):
+            score = log_weights[k] - _log_rising(sums[k], total) - math.log(rng.exponential())
+            for cell in range(cells.starts[row], cells.starts[row + 1]):
+                score += terms[cells.pairs[cell], k]
+            if score > best:
+                best, labels[row] = score, k
+    return labels
+
+
+@_kernel
+def _draw_tables(rng: np.random.Generator, a: float, count: float) -> int:
+    """Item i opens a table with chance a / (a + i). Once that is small, skip ahead and thin."""
+    tables, item = 1, 1.0
+    while item < count:
+        if item < 8 * a:
+            tables += rng.random() * (a + item) < a
+        else:
+            bound = a + item
+            item += np.floor(rng.exponential() / math.log1p(a / item))
+            tables += item < count and rng.random() * (a + item) < bound
+        item += 1
+    return tables
+
+
+@_kernel
+def _draw_log_dirichlet(rng: np.random.Generator, shapes: Array) -> Array:
+    """In logs throughout, since a gamma variable of small shape underflows."""
+    logs = np.array([math.log(rng.gamma(a + 1)) - rng.exponential() / a for a in shapes])
+    logs -= logs.max()
+    return logs - math.log(np.exp(logs).sum())
+
+
+@_kernel
+def _move_given_tables(
+    rng: np.random.Generator, log_sum: float, tables: float, totals: Array, prior: Prior
+) -> float:
+    """Metropolis steps for a log concentration, which are cheap but stall when it is huge."""
+    value = tables * log_sum + _log_prior_and_totals(log_sum, totals, prior)
+    for _ in range(3):
+        trial = log_sum + rng.normal() * 3 / math.sqrt(tables + 1)
+        reached = tables * trial + _log_prior_and_totals(trial, totals, prior)
+        if value - reached < rng.exponential():
+            log_sum, value = trial, reached
+    return log_sum
+
+
+@_kernel
+def _move_given_shares(
+    rng: np.random.Generator, log_sum: float, shares: Array, cells: Cells, rows: Codes, prior: Prior
+) -> float:
+    """A long Metropolis step with the tables summed out, for rows that are nearly multinomial."""
+    trial, totals = log_sum + rng.normal() * rng.exponential(), cells.totals[rows]
+    gain = _log_prior_and_totals(trial, totals, prior)
+    gain -= _log_prior_and_totals(log_sum, totals, prior)
+    old, new = math.exp(log_sum) * shares, math.exp(trial) * shares
+    for row in rows:
+        for pair in cells.pairs[cells.starts[row] : cells.starts[row + 1]]:
+            column, count = cells.columns[pair], cells.counts[pair]
+            gain += _log_rising(new[column], count) - _log_rising(old[column], count)
+    return trial if -gain < rng.exponential() else log_sum
+
+
+@_kernel
+def _move_common(
+    rng: np.random.Generator, log_alpha: Array, cells: Cells, rows: Codes, prior: Prior
+) -> Array:
+    """Metropolis steps for the common columns, singly and together, given the rows' shares."""
+    others, n, width = np.exp(log_alpha), len(rows), len(cells.common)
+    shapes, logs, u = np.empty(width + 1), np.zeros(width), log_alpha[cells.common]
+    alpha = others[cells.common]
+    others[cells.common] = 0
+    rest = others.sum() + 1e-300
+    for row in rows:
+        shapes[:-1] = alpha + cells.dense[row]
+        shapes[-1] = cells.totals[row] - cells.dense[row].sum() + rest
+        logs += _draw_log_dirichlet(rng, shapes)[:-1]
+
+    def own(j: int, value: float) -> float:
+        return math.exp(value) * logs[j] - n * math.lgamma(math.exp(value)) + prior.weight * value
+
+    def joint(total: float) -> float:
+        simplex = prior.weight * len(log_alpha) * math.log(total)
+        return n * math.lgamma(total) - simplex + _log_prior(math.log(total), prior)
+
+    for _ in range(4):
+        total = rest + np.exp(u).sum()
+        for j in range(width):
+            trial = u[j] + rng.normal() * 2.4 / math.sqrt(1 + n * cells.typical[j])
+            moved = max(total - math.exp(u[j]), 0.0) + math.exp(trial)
+            if own(j, u[j]) + joint(total) - own(j, trial) - joint(moved) < rng.exponential():
+                u[j], total = trial, moved
+        step = rng.normal() * 3 / math.sqrt(1 + n * width)
+        loss = joint(total) - joint(rest + np.exp(u + step).sum())
+        for j in range(width):
+            loss += own(j, u[j]) - own(j, u[j] + step)
+        if loss < rng.exponential():
+            u += step
+    return u
+
+
+@_kernel
+def _log_prior(log_sum: float, prior: Prior) -> float:
+    return -(((log_sum - math.log(prior.median)) / prior.sigma) ** 2) / 2
+
+
+@_kernel
+def _log_prior_and_totals(log_sum: float, totals: Array, prior: Prior) -> float:
+    value = _log_prior(log_sum, prior)
+    for total in totals:
+        value -= _log_rising(math.exp(log_sum), total)
+    return value
+
+
+@_kernel
+def _log_rising(a: float, count: float) -> float:
+    """By Stirling's series where a difference of log-gammas would lose its digits."""
+    if a < 1e7:
+        return math.lgamma(a + count) - math.lgamma(a)
+    return (a - 0.5) * math.log1p(count / a) + count * (math.log(a + count) - 1)
