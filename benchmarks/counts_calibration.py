@@ -233,6 +233,11 @@ def main(runs: int) -> None:
         figures = "".join(f"{value:>10.2f}" for value in coverage(change, runs // 4))
         print(f"{name:<42}{figures}", flush=True)
     print(f"Probability of H1, with half the tables from each prior\n{reliability(2 * runs)}")
+    rng, twins = np.random.default_rng(0), bhd.datasets.twins()
+    tables = [thinned(twins, 140, 0.05, rng)[0] for _ in range(20)]
+    test = partial(bhd.counts.dirichlet_multinomial_test, n_resamples=19, rng=rng)
+    rejected = sum(test(table).pvalue <= LEVEL for table in tables)
+    print(f"dirichlet_multinomial_test, half of twins thinned to 5%: {rejected} of 20 rejected")
     print("Two vectors: resampled X², G, Zelterman, Plunkett-Park, Chan; the first four analytic;")
     print("BF10 > 3 with the default priors and with Dirichlet(1)")
     for p, totals in ((20, (500, 500)), (1000, (500, 500)), (10_000, (500, 2000))):

@@ -23,7 +23,7 @@ BORROWED_ROWS = 10
 HALF_WEIGHT_ROWS = 10
 # The steadier group's level of dispersion is raised as if by this many of the other group's rows.
 DOUBTED_ROWS = 2
-# Both were set by simulation, on Dirichlet, log-normal and real rows.
+# These were set by simulation, on Dirichlet, log-normal and real rows.
 RARITY_ALLOWANCE = 2
 MISSED_TAIL_ALLOWANCE = 1.5
 LEAST_DENSITY_FOR_DENSE = 0.1

@@ -40,8 +40,9 @@ def dirichlet_multinomial_test(
 ) -> TestResult:
     """Test that two or more groups of rows come from one Dirichlet-multinomial.
 
-    The likelihood ratio tests equal alpha, so it also reacts to a difference in dispersion alone.
-    To ask about composition, use `compare_counts`.
+    The likelihood ratio tests equal alpha, so it also reacts to a difference in dispersion alone
+    and, since real rows are not quite Dirichlet-multinomial, to one in depth. To ask about
+    composition, use `compare_counts`.
 
     Parameters
     ----------
