@@ -37,8 +37,9 @@ def lda(
 
     `topics[k] ~ Dirichlet(eta)`, `proportions[d] ~ Dirichlet(alpha)` and, given its length,
     `counts[d] ~ Multinomial(proportions[d] @ topics)`. `bayeshd.sample` uses collapsed Gibbs
-    sampling, aligns the topics' labels, and warns if chains sit in different modes.
-    `pymc.sample` works too, but is practical only for small corpora.
+    sampling, or Gibbs sampling with Hamiltonian steps when cells hold many tokens. It aligns the
+    topics' labels, and warns if chains sit in different modes. `pymc.sample` works too, but is
+    practical only for small corpora.
 
     Parameters
     ----------
@@ -53,7 +54,8 @@ def lda(
         The shape and rate of the Gamma prior on each value of a learned alpha.
     sweeps_per_draw : int, optional
         Gibbs sweeps in each draw and warm-up step: by default 20 for a small corpus, falling to
-        2 for a large one. Raise it for better mixing in the same memory.
+        2 for a large one, and 1 with Hamiltonian steps. Raise it for better mixing in the same
+        memory.
 
     Returns
     -------

@@ -90,6 +90,11 @@ def test_no_topic_of_forty_is_lost_to_a_local_optimum():
     assert topic_errors(fit_lda(counts, 40, rng=0).topics, truth).max() < 0.2
 
 
+def test_a_loose_tolerance_skips_the_rounds_of_splitting(corpus, monkeypatch):
+    monkeypatch.setattr(search, "split_topics", None)
+    assert fit_lda(corpus[0], 6, alpha=0.2, eta=0.05, tol=0.01, rng=0).converged
+
+
 def test_splitting_finds_the_topic_that_holds_two_and_merging_its_copy(corpus, fit):
     tables = (fit.proportions * 80).astype("f"), fit._word_topic
     fused = [np.column_stack([t[:, :4], t[:, 4:].sum(axis=1)]) for t in tables]

@@ -72,7 +72,7 @@ def compare_corpora(
         A covariate's name, or a label per document. Groups are compared only within a stratum.
     clusters : str or sequence, optional
         Likewise, for documents of one group that belong together, such as those of one author.
-        Each cluster counts once.
+        Each cluster counts once, allowing for the greater spread of small ones.
     reference : optional
         The group from which differences are taken; by default the first.
     eta : float, optional
