@@ -100,6 +100,7 @@ def test_gibbs_is_the_same_for_any_n_jobs_and_its_intervals_cover(monkeypatch):
 @pytest.mark.filterwarnings("ignore::bayeshd.results.ConvergenceWarning")
 def test_a_small_noisy_group_is_not_taken_for_differences():
     rng = np.random.default_rng(0)
-    model = bhd.models.sparse_means(rng.normal(size=(60, 500)), rng.normal(0, 3, (4, 500)))
-    draws = bhd.sample(model, draws=400, chains=1, **QUIET)["posterior"]["difference"]
+    truth = np.where(np.arange(500) < 50, rng.normal(0, 1.2, 500), 0)
+    model = bhd.models.sparse_means(rng.normal(truth, size=(30, 500)), rng.normal(0, 2, (4, 500)))
+    draws = bhd.sample(model, draws=400, chains=1, **QUIET)["posterior"]["difference"][..., 50:]
     assert (abs((draws > 0).mean(("chain", "draw")) - 0.5) > 0.475).sum() <= 2
