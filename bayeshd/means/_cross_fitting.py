@@ -10,7 +10,7 @@ import numpy as np
 from bayeshd.core.gram import Array
 from bayeshd.core.permutations import Codes
 from bayeshd.means._columns import LEAST_VARIANCE
-from bayeshd.means._study import Study, centre_within, sums_by
+from bayeshd.means._study import Block, Study, centre_within, sums_by
 
 MOST_FOLDS = 12
 N_DEALS = 8
@@ -33,8 +33,10 @@ class CrossFit:
     def z(self, study: Study) -> float:
         """The statistic of a study with this design, over its null standard deviation."""
         products = np.zeros((N_DEALS, self._n_folds, self._n_folds))
-        first, second = self._pairs
+        (first, second), rare = self._pairs, np.zeros(2)
         for block in study.blocks():
+            if study.n_groups == 1:
+                rare += _rare_event_counts(block)
             for deal, others in enumerate(self._others):
                 values, observed = block.values, block.observed
                 counts = others.sum(1, keepdims=True) if observed is None else others @ observed
@@ -50,7 +52,17 @@ class CrossFit:
                     terms = np.einsum("ij,ij->i", shifts[first] / variances, shifts[second])
                     products[deal, first, second] += terms
         variance = _null_variance(products + products.swapaxes(1, 2)).mean()
+        # A rare event that no row shows moves every product at once, and U-centring misses that.
+        # Constant columns are taken for such only as far as others show an event just once.
+        variance += rare.min() * (study.grouped.n * (1 - 1 / self._n_folds) / 2) ** 2
         return float(products.sum() / N_DEALS / np.sqrt(variance)) if variance > 0 else 0.0
+
+
+def _rare_event_counts(block: Block) -> Array:
+    """How many columns have no odd value out, and how many have exactly one."""
+    odd = block.values != np.median(block.values, axis=0)
+    counts = (odd if block.observed is None else odd * block.observed).sum(axis=0)
+    return np.array([np.sum(counts == 0), np.sum(counts == 1)])
 
 
 def _deal(study: Study, rng: np.random.Generator) -> Codes:

@@ -106,8 +106,7 @@ class Kernel:
         return rank * skew_dimension(self._products(), hat - np.diag(np.diag(hat)))
 
     def _excess(self, contrasts: Array) -> Array:
-        forms = np.einsum("cbi,cbi->b", self.gram.times(contrasts), contrasts)
-        return forms - (contrasts**2 @ self._own_terms).sum(axis=0)
+        return (self.gram.forms(contrasts) - contrasts**2 @ self._own_terms).sum(axis=0)
 
     @property
     def _least_variance(self) -> float:

@@ -38,8 +38,9 @@ def omnibus(
     This is the p-value of `compare_means`, which describes the arguments. Three statistics of the
     standardised columns are computed on the same relabellings: a studentised sum of squares, the
     largest single score, and the sum of squares after whitening. Their p-values are combined by
-    a harmonic mean, which is calibrated on those relabellings too. If the groups differ in spread
-    or shape, the first two are replaced by forms that allow for it and the third is dropped.
+    a harmonic mean, which is calibrated on those relabellings too. If the groups differ in spread,
+    shape or missing cells, the first two are replaced by forms that allow for it and the third is
+    dropped.
 
     Examples
     --------

@@ -43,7 +43,7 @@ class Summaries:
 
     @cached_property
     def sum_of_squares(self) -> SumOfSquares:
-        """It, against the noise alone, for a law that does not come from relabelling."""
+        """The sum of squares against the noise alone, with the terms of its analytic law."""
         plain = self.kernel.against_noise(self.study)
         most = len(self.study.columns) * max(1, self.study.n_groups - 1)
         dimension = float(np.clip(plain.dimension, 1, most))

@@ -324,6 +324,7 @@ def test_small_skewed_or_discrete_groups_give_few_false_findings(design):
         "half of the larger group missing",
         "10% and 40% missing, SD ratio 2",
         "the same, p = 10",
+        "one binary group of 20",
     ],
 )
 def test_level_of_awkward_designs(design):
@@ -337,6 +338,12 @@ def test_kernel_is_unbiased_when_one_group_has_more_missing_cells():
     summaries = Summaries(study(x, y))
     assert "missing" in summaries.likeness.reason
     assert abs(summaries.sum_of_squares.z) < 2.5
+
+
+def test_a_constant_column_does_not_hide_a_shift_in_one_skewed_group():
+    rows = noise("exponential", 100, 100, np.random.default_rng(0)) + 0.1
+    rows[:, 0] = 1
+    assert Summaries(study(rows)).sum_of_squares.z > 5
 
 
 def test_strata_that_are_pairs_give_the_paired_analysis():
