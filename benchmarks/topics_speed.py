@@ -121,6 +121,8 @@ def fit(options):
         def ours(training=training, n_topics=n_topics, **settings):
             return bhd.counts.fit_lda(training, n_topics, rng=0, n_jobs=threads, **settings).topics
 
+        # On a virtual machine, touching memory for the first time can cost as much as the fit.
+        report("fit_lda, first call", partial(ours, alpha=ALPHA, eta=ETA))
         runs = [
             report(f"fit_lda, {effort}", partial(ours, alpha=ALPHA, eta=ETA, **settings))
             for effort, settings in EFFORTS.items()
