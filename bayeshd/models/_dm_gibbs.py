@@ -7,16 +7,15 @@ moved again given each row's own probabilities instead.
 """
 
 import math
-from functools import partial
 from typing import NamedTuple
 
 import numba
 import numpy as np
 from scipy import sparse
 
-from bayeshd.core.parallel import parallel_map, tracked
 from bayeshd.core.random import spawn
 from bayeshd.counts._dirichlet.table import Array, Codes
+from bayeshd.counts._restaurant import draw_tables
 from bayeshd.models._plan import Draws, Request
 
 WARM_UP_SWEEPS = 1000
@@ -71,13 +70,10 @@ def gibbs(cells: Cells, prior: Prior, log_alpha: Array, weights: Array, request:
     turn = max(1, CELLS_PER_TURN // (len(cells.pairs) * len(start) + start.size + 2000))
 
     def run(sweeps: int, spacing: int, into: Array) -> None:
-        def advance(first: int, index: int) -> None:
-            last = min(first + turn, sweeps)
+        def advance(index: int, first: int, last: int) -> None:
             _advance(*chains[index], cells, prior, first, last, spacing, into[index])
 
-        for first in tracked(range(0, sweeps, turn), "Sampling", request.progressbar):
-            task = partial(advance, first)
-            parallel_map(task, range(len(chains)), n_jobs=request.n_jobs, shared_memory=True)
+        request.in_rounds(advance, range(len(chains)), sweeps, turn)
 
     warm_up, done = WARM_UP_SWEEPS if request.tune is None else request.tune, 0
     run(warm_up, warm_up, kept)
@@ -118,7 +114,7 @@ def _advance(
         for row, k in enumerate(labels):
             for pair in cells.pairs[cells.starts[row] : cells.starts[row + 1]]:
                 column = cells.columns[pair]
-                tables[k, column] += _draw_tables(rng, alpha[k, column], cells.counts[pair])
+                tables[k, column] += draw_tables(rng, alpha[k, column], cells.counts[pair])
         for k in range(len(state)):
             rows = np.flatnonzero(labels == k)
             log_shares = _draw_log_dirichlet(rng, prior.weight + tables[k])
@@ -151,21 +147,6 @@ def _draw_labels(rng: np.random.Generator, cells: Cells, alpha: Array, weights: 
             if score > best:
                 best, labels[row] = score, k
     return labels
-
-
-@_kernel
-def _draw_tables(rng: np.random.Generator, a: float, count: float) -> int:
-    """Item i opens a table with chance a / (a + i). Once that is small, skip ahead and thin."""
-    tables, item = 1, 1.0
-    while item < count:
-        if item < 8 * a:
-            tables += rng.random() * (a + item) < a
-        else:
-            bound = a + item
-            item += np.floor(rng.exponential() / math.log1p(a / item))
-            tables += item < count and rng.random() * (a + item) < bound
-        item += 1
-    return tables
 
 
 @_kernel

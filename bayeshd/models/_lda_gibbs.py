@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from bayeshd.core.parallel import parallel_map, tracked
 from bayeshd.core.random import spawn
 from bayeshd.counts._topics.corpus import Array, Priors
 from bayeshd.counts._topics.estimation import Settings, estimate_topics
@@ -77,11 +76,8 @@ class Sampler:
                         stored[name][index, draw] = value
 
         chains = [run_chain(*pair) for pair in enumerate(spawn(request.rng, request.chains))]
-        turns = range((warm_up + kept * spacing) // sweeps_per_turn + 1)
-        for _ in tracked(turns, "Sampling", request.progressbar):
-            parallel_map(
-                lambda chain: next(chain, None), chains, n_jobs=request.n_jobs, shared_memory=True
-            )
+        turns = (warm_up + kept * spacing) // sweeps_per_turn + 1
+        request.in_rounds(lambda chain, *_: next(chain, None), chains, turns, 1)
         thinned = (
             f"To bound memory, the chains were thinned to {kept:,} of {request.draws:,} draws, so "
             "more draws lengthen them but keep no more.",

@@ -1,8 +1,10 @@
 """What a builder knows about sampling its model, valid only while the model is unchanged."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,8 @@ import xarray as xr
 from numpy.typing import NDArray
 from pytensor.compile import SharedVariable
 from scipy import sparse
+
+from bayeshd.core.parallel import parallel_map, tracked
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,19 @@ class Request:
     rng: np.random.Generator
     n_jobs: int
     progressbar: bool
+
+    def in_rounds[Chain](
+        self,
+        advance: Callable[[Chain, int, int], object],
+        chains: Sequence[Chain],
+        steps: int,
+        steps_per_round: int,
+    ) -> None:
+        """Call `advance(chain, start, stop)` in threads. Ctrl-C is felt between rounds."""
+        for start in tracked(range(0, steps, steps_per_round), "Sampling", self.progressbar):
+            stop = min(steps, start + steps_per_round)
+            tasks = [partial(advance, chain, start, stop) for chain in chains]
+            parallel_map(call, tasks, n_jobs=self.n_jobs, shared_memory=True)
 
 
 @dataclass(frozen=True)

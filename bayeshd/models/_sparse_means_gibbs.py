@@ -1,12 +1,9 @@
 """The chains of the Gibbs sampler for `sparse_means`: their starts, warm-up and stored draws."""
 
-from functools import partial
-
 import numpy as np
 from scipy.special import expit
 
 from bayeshd.core.gram import Array
-from bayeshd.core.parallel import parallel_map, tracked
 from bayeshd.core.random import spawn
 from bayeshd.means._study import Study, sums_by
 from bayeshd.models._plan import Request
@@ -29,17 +26,14 @@ def cell_summaries(study: Study, standard: Array) -> tuple[Array, Array, Array]:
 
 
 def gibbs(problem: Problem, request: Request) -> dict[str, np.ndarray]:
-    """Run the chains in rounds that are short enough for Ctrl-C."""
     warm_up = WARM_UP if request.tune is None else request.tune
     stored = _empty(problem, request.chains, request.draws)
     chains = [
         Chain(problem, rng, warm_up, Trace(*(array[c] for array in stored)))
         for c, rng in enumerate(spawn(request.rng, request.chains))
     ]
-    total, length = warm_up + request.draws, max(1, CELLS_PER_ROUND // problem.counts.size)
-    for start in tracked(range(0, total, length), "Sampling", request.progressbar):
-        advance = partial(Chain.advance, start=start, stop=min(total, start + length))
-        parallel_map(advance, chains, n_jobs=request.n_jobs, shared_memory=True)
+    length = max(1, CELLS_PER_ROUND // problem.counts.size)
+    request.in_rounds(Chain.advance, chains, warm_up + request.draws, length)
     return {
         "share": expit(stored.hyper[..., 0]),
         "slab_scale": np.exp(stored.hyper[..., 1]),

@@ -24,7 +24,7 @@ def mean(variable):
 def sampled():
     counts, truth = synthetic(60, 3, n_words=30, length=40, alpha=0.3, eta=0.2)
     data = bhd.Counts(counts, ["a", "b"] * 30, variables=[f"w{j}" for j in range(30)])
-    return bhd.sample(lda(data, 3, eta=0.2, sweeps_per_draw=6), draws=300, rng=0), truth
+    return bhd.sample(lda(data, 3, eta=0.2, sweeps_per_draw=30), draws=300, rng=0), truth
 
 
 @pytest.mark.parametrize(

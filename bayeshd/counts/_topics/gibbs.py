@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import gammaln, softmax
 
+from bayeshd.counts._restaurant import draw_tables
 from bayeshd.counts._topics.corpus import Array
 from bayeshd.counts._topics.padding import ONE, WIDTH, ZERO, Floats, kernel, padded, padded_zeros
 
@@ -75,7 +76,7 @@ class CollapsedState:
         """
         by_document = _exposures(self.alpha.sum(axis=1)[self.groups], self._lengths, self.rng)
         exposure = np.bincount(self.groups, by_document, len(self.alpha))
-        tables = _draw_tables(self._by_document, self.groups, self.alpha, self.rng)
+        tables = _total_tables(self._by_document, self.groups, self.alpha, self.rng)
         drawn = self.rng.standard_gamma(shape + tables) / (rate + exposure[:, None])
         self.alpha = np.maximum(drawn, SMALLEST_CONCENTRATION)
 
@@ -88,7 +89,7 @@ class CollapsedState:
             np.zeros(len(self._by_word), np.intp),
             np.full((1, self.n_topics), self.eta),
         )
-        tables = _draw_tables(self._by_word, one_group, etas, self.rng).sum()
+        tables = _total_tables(self._by_word, one_group, etas, self.rng).sum()
         drawn = self.rng.standard_gamma(shape + tables) / (rate + exposure)
         self.eta = max(drawn, SMALLEST_CONCENTRATION)
 
@@ -236,15 +237,14 @@ def _sweep(
 
 
 @kernel
-def _draw_tables(
+def _total_tables(
     by_document: Floats, groups: NDArray[np.intp], alpha: Array, rng: np.random.Generator
 ) -> Array:
-    """Token j of a topic in a document opens a table with probability alpha / (alpha + j)."""
+    """Each group's total for each topic."""
     tables = np.zeros(alpha.shape)
     for d in range(len(groups)):
         for k in range(alpha.shape[1]):
-            concentration, opened = alpha[groups[d], k], min(int(by_document[d, k]), 1)
-            for seated in range(1, int(by_document[d, k])):
-                opened += rng.random() * (concentration + seated) < concentration
-            tables[groups[d], k] += opened
+            count = np.float64(by_document[d, k])
+            if count > 0:
+                tables[groups[d], k] += draw_tables(rng, alpha[groups[d], k], count)
     return tables
