@@ -133,7 +133,7 @@ def fit(options):
             reached = next((spent for value, spent in runs if value <= best), np.inf)
             show(f"{name}: tomotopy, {sweeps} sweeps, perplexity {best:.1f}", seconds, "s")
             show(f"{name}: time to reach tomotopy's perplexity", reached / seconds, "x", most=0.25)
-            show(f"{name}: time to its own stop", runs[-1][1] / seconds, "x")
+            show(f"{name}: time to its own stop", runs[-1][1] / seconds, "x", most=0.25)
         if options.peers and threads == 1:
             for package, call in variational_peers(training, n_topics, threads).items():
                 report(package, call)
