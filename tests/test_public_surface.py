@@ -30,7 +30,7 @@ def test_shared_options_are_keyword_only_with_shared_defaults(name):
         assert option not in DEFAULTS or parameters[option].default in DEFAULTS[option]
     assert not {"seed", "random_seed", "random_state", "cores", "n_perm"} & set(parameters)
     if "n_resamples" in parameters:
-        assert "rng" in parameters
+        assert {"rng", "n_jobs", "progressbar"} <= set(parameters)
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayeshd.core.multiplicity import FDR
 from bayeshd.core.options import check_count
 from bayeshd.data import Shape
 from bayeshd.display.page import Page, Section
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 CI_PROB = 0.89
-FDR = 0.05
 SURE_DIRECTION = 0.975
 N_SHOWN = 15
 

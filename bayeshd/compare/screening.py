@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayeshd.core.gram import Array
-from bayeshd.core.multiplicity import benjamini_hochberg
+from bayeshd.core.multiplicity import FDR, benjamini_hochberg
 from bayeshd.core.options import check_count, check_positive
 from bayeshd.core.parallel import parallel_map
 from bayeshd.core.random import Seed, as_seed
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-FDR = 0.05
 SETS_PER_TASK = 40
 N_SHOWN = 15
 MOST_RESAMPLES = 1_000_000

@@ -9,6 +9,7 @@ from bayeshd.core.resampling import TIE_TOLERANCE
 
 type Array = NDArray[np.float64]
 
+FDR = 0.05
 HUGE = 1e300
 
 

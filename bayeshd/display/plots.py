@@ -18,6 +18,7 @@ BLUE, RED = COLORS[:2]
 GREY = "#8a8f98"
 LINE_STYLES = ("-", "--", "-.", ":")
 MOST_TICK_LABELS = 60
+LONGEST_NAME_IN_TWO_COLUMNS = 18
 
 
 class NotebookFigure(Figure):
@@ -102,9 +103,12 @@ def log_ratio_curves(axes: Axes, x: ArrayLike, curves: Mapping[str, ArrayLike]) 
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    log_ratio_axis(axes, "y")
     if len(curves) > 1:
-        axes.legend(fontsize=8, edgecolor="none")
+        columns = 2 if max(map(len, curves)) <= LONGEST_NAME_IN_TWO_COLUMNS else 1
+        low, high = axes.get_ylim()
+        axes.set_ylim(low, high + 0.12 * math.ceil(len(curves) / columns) * (high - low))
+        axes.legend(fontsize=8, loc="upper left", ncols=columns, columnspacing=1, frameon=False)
+    log_ratio_axis(axes, "y")
 
 
 def forest(

@@ -96,7 +96,8 @@ def class_averages(values: Array, labels: Labels) -> Array:
 
 
 def equalities(vertices: Sequence[Hashable], labels: Labels) -> str:
-    """A partition as `a = b and c = d`."""
-    tied = [members for members in grouped(map(str, vertices), labels.tolist()) if members[1:]]
+    """A partition as `a = b and c = d`. Numbered vertices are bracketed, lest it read `0 = 5`."""
+    names = [f"[{name}]" if name.isdecimal() else name for name in map(str, vertices)]
+    tied = [members for members in grouped(names, labels.tolist()) if members[1:]]
     chains = [" = ".join(m if len(m) <= 6 else [*m[:3], "...", m[-1]]) for m in tied]
     return format_list(chains, 4)

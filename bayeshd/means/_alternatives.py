@@ -21,10 +21,8 @@ from bayeshd.means._study import Study
 from bayeshd.means._summaries import Summaries
 from bayeshd.means._tail import SumOfSquares
 from bayeshd.results import BayesFactor, Sensitivity
-from bayeshd.results.bayes import log_mean_exp
+from bayeshd.results.bayes import CHOSEN, SCALE_FACTORS, log_mean_exp
 
-SCALE_FACTORS = 2.0 ** np.linspace(-3, 3, 13)
-CHOSEN = len(SCALE_FACTORS) // 2
 WIDESPREAD_SCALE = 0.2
 MOST_DIMENSIONS = 50
 MOST_PROJECTED_ROWS = 200_000

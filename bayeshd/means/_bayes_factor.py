@@ -11,12 +11,12 @@ from bayeshd.core.gram import Array
 from bayeshd.core.options import check_count, check_positive
 from bayeshd.core.random import Seed
 from bayeshd.core.resampling import Options
-from bayeshd.means._alternatives import SCALE_FACTORS, few_variables, projected, widespread
+from bayeshd.means._alternatives import few_variables, projected, widespread
 from bayeshd.means._designs import as_study
 from bayeshd.means._projected import MOST_PROJECTIONS, N_PROJECTIONS
 from bayeshd.means._summaries import Summaries
 from bayeshd.results import BayesFactor, Sensitivity
-from bayeshd.results.bayes import log_mean_exp
+from bayeshd.results.bayes import SCALE_FACTORS, log_mean_exp
 
 
 def bayes_factor(

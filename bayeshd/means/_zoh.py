@@ -12,7 +12,6 @@ from bayeshd.core.random import Seed, as_seed
 from bayeshd.core.resampling import N_RESAMPLES, Null, Options, calibrate_statistic
 from bayeshd.data import Grouped, as_groups
 from bayeshd.display.page import Section
-from bayeshd.means._alternatives import SCALE_FACTORS
 from bayeshd.means._designs import MEANS_DIFFER, SAME_MEAN
 from bayeshd.means._hotelling import f_test
 from bayeshd.means._named import EQUAL_COVARIANCES
@@ -26,6 +25,7 @@ from bayeshd.means._projected import (
     log_mean,
 )
 from bayeshd.results import BayesFactor, Comparison, Sensitivity, TestResult
+from bayeshd.results.bayes import SCALE_FACTORS
 
 CAUCHY_SCALE = 0.5**0.5
 

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 
 SCALE_NAME = "Jeffreys' scale as worded by Lee and Wagenmakers"
 CONCLUSIVE = math.log(3)
+# The multiples of a prior's scale at which a sensitivity curve is drawn, and the place of 1.
+SCALE_FACTORS = 2.0 ** np.linspace(-3, 3, 13)
+CHOSEN = len(SCALE_FACTORS) // 2
 _GRADES = ((100, "extreme"), (30, "very strong"), (10, "strong"), (3, "moderate"))
 
 

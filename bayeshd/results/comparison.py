@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from bayeshd.data import Shape
-from bayeshd.display.numbers import format_number
+from bayeshd.display.numbers import format_number, format_pvalue
 from bayeshd.display.page import Page, Section
 from bayeshd.results.base import Result, Sized
 from bayeshd.results.bayes import CONCLUSIVE, BayesFactor
@@ -144,6 +144,16 @@ class Comparison(Result, Sized):
     def _sections(self) -> list[Section]:
         """What a particular comparison adds to the page."""
         return []
+
+    def _printable(self, effects: pd.DataFrame, families: int = 1) -> pd.DataFrame:
+        """Effects for the page: only the adjusted p-value, as a bound where it is at its floor.
+
+        `families` is the factor by which that p-value was multiplied after resampling.
+        """
+        floor = min(1.5 * families / (self.test.n_resamples + 1), 1) * bool(self.test.n_resamples)
+        adjusted = [format_pvalue(p, bound=p < floor) for p in effects["adjusted_pvalue"]]
+        others = effects.drop(columns=["pvalue", "adjusted_pvalue"])
+        return others.assign(**{"adjusted p": adjusted})
 
     def _test_table(self) -> pd.DataFrame:
         return pd.DataFrame(

@@ -3,6 +3,7 @@ import math
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import bayeshd as bhd
@@ -30,6 +31,17 @@ def test_a_pvalue_at_its_floor_prints_as_a_bound():
     assert "p ≤ 0.001 (999 permutations)" in significance(0.001, np.zeros(999)).report()
     assert "p = 0.002" in significance(0.002, np.zeros(999)).report()
     assert "p = 0.001" in significance(0.001).report()
+
+
+@pytest.mark.parametrize(
+    ("draws", "families", "expected"),
+    [(999, 1, ["≤ 0.001", "0.002"]), (999, 2, ["≤ 0.001", "≤ 0.002"]), (0, 1, ["0.001", "0.002"])],
+)
+def test_adjusted_pvalues_at_their_floor_print_as_bounds(draws, families, expected):
+    test = significance(0.5, np.zeros(draws) if draws else None)
+    comparison = bhd.Comparison(title="", test=test, bayes_factor=evidence(1), seed=0)
+    effects = pd.DataFrame({"pvalue": 0.001, "adjusted_pvalue": [0.001, 0.002]})
+    assert comparison._printable(effects, families).to_dict("list") == {"adjusted p": expected}
 
 
 def test_results_are_frozen_and_can_be_pickled():

@@ -93,7 +93,7 @@ class CorpusComparison(Comparison):
             f"{self.ci_prob * 100:g}% intervals)"
         )
         return [
-            Section(heading, table=self._clearest()),
+            Section(heading, table=self._printable(self._clearest())),
             Section("Topics", figure=self.fit.plot),
             Section("Documents", figure=self.fit.plot_documents),
         ]

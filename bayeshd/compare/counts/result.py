@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from bayeshd.core.options import check_count
-from bayeshd.display.numbers import format_pvalue
 from bayeshd.display.page import Section
 from bayeshd.results import Comparison
 from bayeshd.results.comparison import LEVEL
@@ -113,11 +112,7 @@ class CountComparison(Comparison):
         return [*super()._panels(), *self._forests(12)[:4]]
 
     def _sections(self) -> list[Section]:
-        shown = _strongest(self.effects, ROWS_SHOWN).drop(columns="pvalue")
-        floor = 1.5 * len(self.compared) / (self.test.n_resamples + 1)
-        shown["adjusted_pvalue"] = [
-            format_pvalue(p, bound=p < min(floor, 1)) for p in shown["adjusted_pvalue"]
-        ]
+        shown = self._printable(_strongest(self.effects, ROWS_SHOWN), len(self.compared))
         heading = f"Categories (the strongest {len(shown)} of {len(self.effects):,}; see .effects)"
         return [
             Section(heading, self.effects_meaning, table=shown.rename(columns=_spaced)),
@@ -133,4 +128,4 @@ class CountComparison(Comparison):
 
 
 def _spaced(name: str) -> str:
-    return name.replace("_pvalue", " p").replace("_", " ")
+    return name.replace("_", " ")

@@ -20,7 +20,6 @@ from bayeshd.core.permutations import permutations
 from bayeshd.core.random import Seed, as_seed, spawn
 from bayeshd.core.resampling import MOST_RESAMPLES, N_RESAMPLES, Options
 from bayeshd.covariance._testing import MOMENTS, calibrated
-from bayeshd.display.numbers import format_pvalue
 from bayeshd.display.page import Section
 from bayeshd.results import Comparison, TestResult
 from bayeshd.results.bayes import CONCLUSIVE
@@ -98,21 +97,15 @@ class CovarianceComparison(Comparison):
             Section(
                 "Correlations that differ most",
                 f"The estimate is {own} minus {rest}, {interval}. {self._search()}".rstrip(),
-                table=self._shown(self.effects.head(ROWS_SHOWN)),
+                table=self._printable(self.effects.head(ROWS_SHOWN).drop(columns="z")),
             ),
             Section(
                 "Standard deviations that differ most",
                 f"The estimate is {own} over {rest}, {interval}.",
-                table=self._shown(variances),
+                table=self._printable(variances.drop(columns="z")),
             ),
         ]
         return sections[0 if len(self.effects) else 1 :]
-
-    def _shown(self, table: pd.DataFrame) -> pd.DataFrame:
-        floor = 1.5 / (self.test.n_resamples + 1)
-        adjusted = [format_pvalue(p, bound=p < floor) for p in table["adjusted_pvalue"]]
-        shown = table.drop(columns=["z", "pvalue", "adjusted_pvalue"])
-        return shown.assign(**{"adjusted p": adjusted})
 
     def plot(self) -> "Figure":
         """The null distribution, the prior's influence and the correlations that differ most."""

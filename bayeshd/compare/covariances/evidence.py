@@ -16,9 +16,9 @@ from bayeshd.core.gram import Array
 from bayeshd.core.resampling import jackknife_error
 from bayeshd.covariance._testing import HYPOTHESES
 from bayeshd.data import Shape
-from bayeshd.means._alternatives import CHOSEN, SCALE_FACTORS, WIDESPREAD_SCALE, log_widespread
+from bayeshd.means._alternatives import WIDESPREAD_SCALE, log_widespread
 from bayeshd.results import BayesFactor, Sensitivity
-from bayeshd.results.bayes import log_mean_exp
+from bayeshd.results.bayes import CHOSEN, SCALE_FACTORS, log_mean_exp
 
 DENSE_SCALE = 0.5
 LEAST_SKEWNESS = 0.1

@@ -170,7 +170,7 @@ class Tally:
 
     @classmethod
     def of(cls, table: Any, second: Any = None, *, dim: int | None = None) -> "Tally":
-        data = as_counts(table, second)
+        data = as_table(table, second)
         if dim is not None and data.p != dim:
             raise ValueError(
                 f"This takes {dim} column{'s' * (dim > 1)} of counts, but the table has {data.p}. "
@@ -214,7 +214,7 @@ class Tally:
         )
 
 
-def as_counts(table: Any, second: Any = None) -> Counts:
+def as_table(table: Any, second: Any = None) -> Counts:
     """A container from a table, from one vector, or from two paired vectors."""
     if isinstance(table, Counts) and second is None:
         return table

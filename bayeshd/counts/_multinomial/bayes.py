@@ -15,11 +15,11 @@ from bayeshd.data import Shape
 from bayeshd.display.numbers import format_number
 from bayeshd.display.page import Page, Section
 from bayeshd.results import BayesFactor, Result, Sensitivity
+from bayeshd.results.bayes import SCALE_FACTORS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-SENSITIVITY_FACTORS = 2.0 ** np.arange(-3, 3.5, 0.5)
 MOST_CONCENTRATION = 1e8
 
 
@@ -162,7 +162,7 @@ def bayes_factor(
             log_evidence(pair.x, factor * own[0])
             + log_evidence(pair.y, factor * own[1])
             - log_evidence(pair.pooled, factor * shared)
-            for factor in SENSITIVITY_FACTORS
+            for factor in SCALE_FACTORS
         ]
     )
     notes = list(pair.notes)
@@ -181,8 +181,6 @@ def bayes_factor(
             "H0": f"one Dirichlet({shared:.3g}) on {width:,} categories",
             "H1": f"independent Dirichlet({own[0]:.3g}) and Dirichlet({own[1]:.3g})",
         },
-        sensitivity=Sensitivity(
-            "concentration under H0", shared * SENSITIVITY_FACTORS, {"BF10": curve}
-        ),
+        sensitivity=Sensitivity("concentration under H0", shared * SCALE_FACTORS, {"BF10": curve}),
         notes=tuple(notes),
     )
