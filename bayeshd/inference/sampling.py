@@ -10,8 +10,6 @@ import pymc as pm
 import pytensor
 import xarray as xr
 from pymc.backends.arviz import coords_and_dims_for_inferencedata, find_constants, find_observations
-from pytensor.compile import get_default_mode
-from pytensor.link.numba import NumbaLinker
 from threadpoolctl import threadpool_limits
 
 from bayeshd.core.options import check_choice, check_count
@@ -118,14 +116,15 @@ def _run_nuts(
     }
     if "target_accept" in options:
         options["nuts"] = {**options.get("nuts", {}), "target_accept": options.pop("target_accept")}
-    # With fastmath, rounding depends on which kernels were cached, and a seed would not repeat.
-    flags: dict[str, Any] = {"numba__fastmath": False}
-    mode = options.get("backend") or options.get("compile_kwargs", {}).get("mode")
-    if mode is None and isinstance(get_default_mode().linker, NumbaLinker):
-        # The starting point would otherwise be compiled in C, with a needless warning about BLAS.
-        flags["cxx"] = ""
-    # Threaded BLAS would compete with the chains, and its rounding would depend on n_jobs.
-    with threadpool_limits(1), pytensor.config.change_flags(**flags):
+    with (
+        # Threaded BLAS would compete with the chains, and its rounding would depend on n_jobs.
+        threadpool_limits(1),
+        # With fastmath, rounding depends on which kernels were cached, so a seed would not repeat.
+        pytensor.config.change_flags(numba__fastmath=False),
+        warnings.catch_warnings(),
+    ):
+        # This concerns C code, which computes at most the starting point.
+        warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
         return pm.sample(
             request.draws,
             chains=request.chains,
