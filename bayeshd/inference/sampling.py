@@ -37,7 +37,8 @@ def sample(
     """Sample a PyMC model's posterior and check the draws.
 
     A model from `bayeshd.models` gets exact draws or a Gibbs sampler where it has one. Any other
-    model, and one that has been changed since it was built, goes to NUTS.
+    model, and one that has been changed since it was built, goes to NUTS. Ctrl-C stops any of them
+    and returns nothing; `pymc.sample` keeps unfinished chains.
 
     Parameters
     ----------
@@ -125,7 +126,7 @@ def _run_nuts(
     ):
         # This concerns C code, which computes at most the starting point.
         warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
-        return pm.sample(
+        tree = pm.sample(
             request.draws,
             chains=request.chains,
             cores=request.n_jobs,
@@ -136,6 +137,17 @@ def _run_nuts(
             model=model,
             **options,
         )
+    if _is_cut_short(tree, request):
+        raise KeyboardInterrupt
+    return tree
+
+
+def _is_cut_short(tree: xr.DataTree, request: Request) -> bool:
+    """PyMC and nutpie swallow Ctrl-C, and return fewer draws or chains padded with NaN."""
+    sizes, stats = tree["posterior"].sizes, tree["sample_stats"]
+    if (sizes.get("chain"), sizes.get("draw")) != (request.chains, request.draws):
+        return True
+    return "step_size" in stats and bool(stats["step_size"].isnull().any())
 
 
 def _to_tree(model: pm.Model, drawn: Draws, seconds: float) -> xr.DataTree:

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import arviz as az
 import cloudpickle
 import numpy as np
 import pymc as pm
@@ -71,6 +72,16 @@ def test_a_seed_gives_the_same_draws_before_and_after_kernels_are_cached(tmp_pat
     command = [sys.executable, "-W", "ignore", "-c", SEEDED_RUN]
     first, second = (subprocess.check_output(command, env=environment) for _ in range(2))
     assert first == second != b""
+
+
+@pytest.mark.parametrize(("chains", "draws", "padded"), [(2, 50, 0), (4, 20, 0), (4, 50, 10)])
+def test_an_interrupted_run_is_not_passed_off_as_a_posterior(chains, draws, padded, monkeypatch):
+    values = np.random.default_rng(0).random((chains, draws))
+    values[-1, draws - padded :] = np.nan
+    partial = az.from_dict({"posterior": {"mu": values}, "sample_stats": {"step_size": values}})
+    monkeypatch.setattr(pm, "sample", lambda *_, **__: partial)
+    with pytest.raises(KeyboardInterrupt):
+        bhd.sample(planned(), draws=50, engine="nuts")
 
 
 def test_good_draws_pass_and_keep_the_data():
