@@ -63,7 +63,9 @@ def _mixing(values: np.ndarray, n_jobs: int) -> np.ndarray:
         )
         return np.hstack(parts) if parts else np.empty((2, 0))
 
-    varying = np.flatnonzero(draws.max(axis=(0, 1)) != draws.min(axis=(0, 1)))
+    varies = draws[0, 0] != draws[-1, -1]
+    varies[~varies] = (draws[:, :, ~varies] != draws[0, 0, ~varies]).any(axis=(0, 1))
+    varying = np.flatnonzero(varies)
     if len(varying) > 3 * MOST_SUSPECTS:
         suspects = np.argsort(in_blocks(_suspicion, varying), axis=1)[:, -MOST_SUSPECTS:]
         varying = varying[np.unique(suspects)]
