@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+import threading
 import time
 import warnings
 from functools import partial
@@ -10,6 +11,7 @@ from functools import partial
 import numpy as np
 
 import bayeshd as bhd
+from bayeshd.core.parallel import parallel_map
 from benchmarks.entry_points import Inputs
 from benchmarks.timing import best_time, cold_run, show
 
@@ -44,11 +46,18 @@ def long_jobs() -> dict:
     }
 
 
+def wait_for_workers() -> None:
+    """Report once both threads have finished the tasks that they had begun."""
+    both_free = threading.Barrier(2)
+    parallel_map(lambda _: both_free.wait(), range(2), n_jobs=2)
+    print("stopped", flush=True)
+
+
 def interrupt_delay(name: str) -> float:
     code = (
         "from benchmarks.two_cores import *\n"
         f"job = long_jobs()[{name!r}]\nprint(flush=True)\n"
-        "try: job(10, n_jobs=2, **QUIET)\nfinally: print('stopped', flush=True)"
+        "try: job(20, n_jobs=2, **QUIET)\nexcept KeyboardInterrupt: wait_for_workers()"
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([sys.executable, "-c", code], **pipes) as process:
@@ -56,7 +65,8 @@ def interrupt_delay(name: str) -> float:
         time.sleep(9 if name.startswith(("NUTS", "Gibbs")) else 3)
         start = time.perf_counter()
         process.send_signal(signal.SIGINT)
-        process.stdout.readline()
+        if not process.stdout.readline():
+            raise RuntimeError(f"{name} ended without being interrupted.")
         delay = time.perf_counter() - start
         process.wait()
     return delay
@@ -73,7 +83,7 @@ if __name__ == "__main__":
     for name, job in long_jobs().items():
         if any(text in name for text in sys.argv[1:] or [""]):
             job(1, n_jobs=2, **QUIET)
-            two = best_time(partial(job, 3, n_jobs=2, **QUIET), 1, warm_up=False)
-            one = best_time(partial(job, 3, n_jobs=1, **QUIET), 1, warm_up=False)
+            two = best_time(partial(job, 3, n_jobs=2, **QUIET), 2, warm_up=False)
+            one = best_time(partial(job, 3, n_jobs=1, **QUIET), 2, warm_up=False)
             show(f"{name}: {one:.1f} s on one core, {two:.1f} s on two", one / two, "x", least=1.7)
             show("  Ctrl-C", interrupt_delay(name), "s", most=2)
