@@ -30,7 +30,7 @@ def measure(name: str, scale: float) -> list[float]:
         figures = [time.perf_counter() - start]
         for inputs in (small, large):
             seconds = best_time(lambda inputs=inputs: call(inputs), 1, warm_up=False)
-            if seconds < 0.5:
+            if seconds < 2:
                 seconds = best_time(lambda inputs=inputs: call(inputs), 2, warm_up=False)
             figures += [seconds, peak_megabytes(children=True)]
     return figures

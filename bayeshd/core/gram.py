@@ -41,17 +41,18 @@ def centred_blocks(arrays: Sequence[Array], *, within: bool = False) -> Iterator
 class Gram:
     """G = Z Z', accumulated over blocks of Z's columns.
 
-    Tall data keep Z itself, since there G would be the larger of the two.
+    Tall data, with more rows than columns and than `most_rows`, keep Z itself, since there G would
+    be the larger of the two.
     """
 
-    def __init__(self, blocks: Iterable[Array]) -> None:
+    def __init__(self, blocks: Iterable[Array], most_rows: int | None = None) -> None:
         self._matrix: Array | None = None
         held: list[Array] = []
         width = 0
         for block in blocks:
             self.n, width = len(block), width + block.shape[1]
             held.append(block)
-            if self.n <= max(MOST_ROWS_FOR_MATRIX, width):
+            if self.n <= max(most_rows or MOST_ROWS_FOR_MATRIX, width):
                 if self._matrix is None:
                     self._matrix = np.zeros((self.n, self.n))
                 while held:

@@ -46,8 +46,8 @@ class Kernel:
         return products
 
     @classmethod
-    def of(cls, study: Study) -> "Kernel":
-        return cls(Gram(_columns(study)), study.strata if study.n_groups > 1 else None)
+    def of(cls, study: Study, most_rows: int | None = None) -> "Kernel":
+        return cls(Gram(_columns(study), most_rows), study.strata if study.n_groups > 1 else None)
 
     def whitened(self) -> "Kernel":
         """The kernel after a ridge-regularised whitening, which uses no labels.
@@ -122,7 +122,7 @@ class Kernel:
     def _square_forms(self, weights: Array) -> Array:
         if not self.gram.is_tall:
             return np.einsum("bi,bi->b", weights @ self._squares, weights)
-        # Shuffled labels are unrelated to thousands of rows, so the squares' margins suffice. The
+        # Shuffled labels are unrelated to so many rows, so the squares' margins suffice. The
         # data's own get no less, or a small group's z would vary more than the shuffled ones.
         forms = (weights @ self._row_squares) ** 2 / self._row_squares.sum()
         if len(weights) > 1:

@@ -18,6 +18,8 @@ LEAST_RESAMPLES = 999
 LEAST_EXCEEDANCES = 10
 TAIL_SHARE = 0.02
 LEAST_TAIL = 50
+# Above this, a relabelling costs rows times variables instead of rows squared.
+MOST_ROWS_FOR_MATRIX = 250
 
 
 def score_sets(
@@ -30,7 +32,8 @@ def score_sets(
 ) -> Array:
     """For each set: z, its p-value, whether that is extrapolated, and log BF10."""
     cross_fit = None if likeness.alike else CrossFit(study)
-    summaries = [Summaries(study.of_columns(columns), likeness, cross_fit) for columns in sets]
+    parts = (study.of_columns(columns) for columns in sets)
+    summaries = [Summaries(part, likeness, cross_fit, MOST_ROWS_FOR_MATRIX) for part in parts]
 
     def statistics(labels: NDArray[Any]) -> Array:
         contrasts = study.contrasts(labels)

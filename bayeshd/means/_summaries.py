@@ -16,15 +16,22 @@ from bayeshd.means._univariate import CautiousT, cautious_t
 
 
 class Summaries:
-    """Pass `likeness` and `cross_fit` to reuse those of a wider study with the same rows."""
+    """Pass `likeness` and `cross_fit` to reuse those of a wider study with the same rows.
+
+    `most_rows` is that of `Gram`.
+    """
 
     def __init__(
-        self, study: Study, likeness: Likeness | None = None, cross_fit: CrossFit | None = None
+        self,
+        study: Study,
+        likeness: Likeness | None = None,
+        cross_fit: CrossFit | None = None,
+        most_rows: int | None = None,
     ) -> None:
         self.study = study
         self.likeness = likeness or check_likeness(study)
         self.cross_fit = None if self.likeness.alike else cross_fit or CrossFit(study)
-        self.kernel = Kernel.of(study)
+        self.kernel = Kernel.of(study, most_rows)
 
     @cached_property
     def _ceiling(self) -> float:

@@ -119,3 +119,16 @@ def test_processes_and_a_dask_cluster_give_identical_results(data):
     for frames in (pooled, distributed):
         for frame, reference in zip(frames, expected, strict=True):
             pd.testing.assert_frame_equal(frame, reference, check_exact=True)
+
+
+def test_screen_of_many_rows_agrees_with_the_exact_variance(monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(300, 120)) + 0.14 * (np.arange(300) < 100)[:, None]
+    data = bhd.Samples(rows, np.arange(300) < 100)
+    sets = {start: data.variables[start : start + 15] for start in range(0, 120, 15)}
+    quick = bhd.screen(data, sets, n_resamples=999, rng=0).to_frame()
+    monkeypatch.setattr("bayeshd.means._sets.MOST_ROWS_FOR_MATRIX", 300)
+    exact = bhd.screen(data, sets, n_resamples=999, rng=0).to_frame()
+    assert not quick["statistic"].equals(exact["statistic"])
+    np.testing.assert_allclose(quick["pvalue"], exact["pvalue"], rtol=0.25, atol=0.003)
+    np.testing.assert_allclose(quick["log_bf10"], exact["log_bf10"], rtol=0.1, atol=0.1)
