@@ -25,7 +25,7 @@ NUTS_TUNING_STEPS = 1000
 def sample(
     model: pm.Model,
     *,
-    draws: int = 1000,
+    draws: int | None = None,
     tune: int | None = None,
     chains: int = 4,
     engine: Literal["auto", "nuts"] = "auto",
@@ -44,7 +44,8 @@ def sample(
     ----------
     model : pymc.Model
     draws, tune, chains : int
-        Kept draws per chain, warm-up steps (by default the engine's choice), and chains.
+        Kept draws per chain (1,000, unless the model's card says otherwise), warm-up steps (by
+        default the engine's choice), and chains.
     engine : {"auto", "nuts"}
     rng : int or numpy.random.Generator, optional
         The same seed gives the same draws for any `n_jobs`.
@@ -78,11 +79,12 @@ def sample(
             f"sample takes a PyMC model, not {type(model).__name__}. Build one with bayeshd.models."
         )
     check_choice("engine", engine, ("auto", "nuts"))
-    check_count("draws", draws, least=4)
     check_count("chains", chains)
     if tune is not None:
         check_count("tune", tune, least=0)
     plan, seed = plan_for(model), as_seed(rng)
+    draws = plan.draws if draws is None else draws
+    check_count("draws", draws, least=4)
     cores, generator = worker_count(n_jobs), np.random.default_rng(seed)
     request = Request(draws, tune, chains, generator, min(chains, cores), progressbar)
     problems: tuple[str, ...] = ()

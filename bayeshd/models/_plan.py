@@ -64,6 +64,8 @@ class Plan:
     ----------
     engine, draw
         The name and function of a sampler that replaces NUTS.
+    draws
+        Kept draws per chain, unless the user says.
     nuts_options
         Keyword arguments for `pm.sample`.
     finish
@@ -77,6 +79,7 @@ class Plan:
 
     engine: str = "NUTS"
     draw: Callable[[Request], Draws] | None = None
+    draws: int = 1000
     nuts_options: Mapping[str, Any] = field(default_factory=dict)
     finish: Callable[[xr.DataTree], tuple[str, ...]] | None = None
     monitored: tuple[str, ...] | None = None

@@ -30,6 +30,7 @@ from bayeshd.models._plan import Plan, attach_plan
 MOST_FULL_VARIABLES = 300
 MOST_TRACKED_BY_DEFAULT = 150
 MOST_SAMPLED_CELLS = 250_000
+MOST_CELLS_FOR_MORE_DRAWS = 10_000
 DRIFT_PER_ZERO_SHARE = 1.4
 LOADING_SHAPE = 4.0
 SD_KNEE = 0.2
@@ -152,7 +153,7 @@ def poisson_lognormal(
         integral = (mean, scores, law.loadings, law.specific)
         pool = proposal_pool(data.p if rank is None else rank, n_importance)
         RowCounts("counts", latent, offsets, *integral, *pool, observed=data.to_dense(), dims=cells)
-    return attach_plan(model, _plan(model, rank))
+    return attach_plan(model, _plan(model, rank, data.n * data.p))
 
 
 def _coefficients(
@@ -254,7 +255,7 @@ def _evidence(problem: Problem) -> tuple[Array, Array]:
     return precision, precision * fit.means + problem.counts - precision
 
 
-def _plan(model: pm.Model, rank: int | None) -> Plan:
+def _plan(model: pm.Model, rank: int | None, cells: int) -> Plan:
     def add_matrices(tree: xr.DataTree) -> tuple[str, ...]:
         """nutpie would hold each of these three times over, counting its warm-up."""
         draws = tree["posterior"].to_dataset()
@@ -269,9 +270,16 @@ def _plan(model: pm.Model, rank: int | None) -> Plan:
 
     jittered = {rv for rv in model.free_RVs if rv.name != "correlation_factor"}
     options: dict[str, Any] = {"tune": 500, "compile_kwargs": {"jitter_rvs": jittered}}
-    # With a full covariance, the sd of a rare variable mixes well only along longer trajectories.
-    options["target_accept"] = 0.95 if rank is None else 0.85
+    # The sd of a rare variable mixes slowly. More draws cure that best; where they would take too
+    # much memory, smaller steps help a full covariance.
+    more_draws = cells <= MOST_CELLS_FOR_MORE_DRAWS
+    options["target_accept"] = 0.95 if rank is None and not more_draws else 0.85
     options["var_names"] = [v.name for v in model.unobserved_RVs if v.name not in MATRICES]
     # Loadings and scores are free to rotate, so only what they imply is checked.
     monitored = ("coefficients", "sd", "correlation", "latent")
-    return Plan(nuts_options=options, finish=add_matrices, monitored=monitored)
+    return Plan(
+        draws=2000 if more_draws else 1000,
+        nuts_options=options,
+        finish=add_matrices,
+        monitored=monitored,
+    )
