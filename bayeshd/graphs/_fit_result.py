@@ -10,6 +10,7 @@ from scipy.special import ndtr, ndtri
 
 from bayeshd.core.multiplicity import benjamini_hochberg
 from bayeshd.core.options import check_choice
+from bayeshd.covariance._linalg import unit_diagonal
 from bayeshd.data import Shape
 from bayeshd.display.numbers import format_list, format_pvalue
 from bayeshd.display.page import Page, Section
@@ -81,13 +82,11 @@ class GraphFit(Result, Sized):
 
     @property
     def correlation(self) -> Array:
-        roots = np.sqrt(self.covariance.diagonal())
-        return self.covariance / np.outer(roots, roots)
+        return unit_diagonal(self.covariance)
 
     @property
     def partial_correlation(self) -> Array:
-        roots = np.sqrt(self.precision.diagonal())
-        return 2 * np.eye(self.p) - self.precision / np.outer(roots, roots)
+        return 2 * np.eye(self.p) - unit_diagonal(self.precision)
 
     @property
     def n_parameters(self) -> int:

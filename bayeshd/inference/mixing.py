@@ -5,11 +5,10 @@ take longer than the Gibbs samplers that they check.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import fft
 from scipy.special import ndtri
 
-type Array = NDArray[np.float64]
+from bayeshd.core.gram import Array
 
 
 def half_chains(draws: np.ndarray) -> np.ndarray:

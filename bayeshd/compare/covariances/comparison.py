@@ -23,6 +23,7 @@ from bayeshd.covariance._testing import MOMENTS, calibrated
 from bayeshd.display.page import Section
 from bayeshd.results import Comparison, TestResult
 from bayeshd.results.bayes import CONCLUSIVE
+from bayeshd.results.comparison import LEVEL
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -122,13 +123,13 @@ class CovarianceComparison(Comparison):
 
         top, labels = self.effects.head(ROWS_SHOWN), [label for label, _ in self.shape.groups]
         names = top["variable_1"] + ",\n" + top["variable_2"]
-        found = top["adjusted_pvalue"] <= 0.05
+        found = top["adjusted_pvalue"] <= LEVEL
         plots.forest(
             axes, names.tolist(), top["estimate"], top["lower"], top["upper"], filled=found
         )
         axes.tick_params(axis="y", labelsize=7)
         sides = f"{labels[0]} - {labels[1]}" if len(labels) == 2 else "one group - the rest"
-        plots.label(axes, "Correlations", f"{sides}\n(filled: adjusted p ≤ 0.05)")
+        plots.label(axes, "Correlations", f"{sides}\n(filled: adjusted p ≤ {LEVEL})")
 
 
 def compare_covariances(
