@@ -45,13 +45,18 @@ class Container:
     values
         A read-only copy of the numbers, rows by variables, in the input's order.
     groups : tuple
-        The distinct group labels in order of first appearance; empty without groups.
+        The distinct group labels; empty without groups. They follow an ordered Categorical or
+        `select(groups=[...])`, and otherwise their first appearance.
+    group_name : str or None
+        The column of `metadata` that holds them, if one does.
     codes : ndarray
         Each row's position in `groups`; all zero without groups.
     metadata : pandas.DataFrame
         Every column that describes the rows. `strata=` and `clusters=` may name any of them.
     covariates : pandas.DataFrame
         The columns of `metadata` that a regression adjusts for, never the group's own.
+    named_covariates : tuple
+        Those that were asked for in `covariates=`. A comparison adjusts for these alone.
     notes : tuple of str
         What the reader decided about the file, such as which column names the samples.
     """
@@ -62,6 +67,7 @@ class Container:
     _columns: tuple[str, ...] | None
     _rows: pd.Index | None
     _covariate_names: list[Hashable]
+    _covariates_were_named: bool
     _vector_is_row: ClassVar[bool] = False
 
     def __init__(
@@ -75,10 +81,12 @@ class Container:
         metadata: Any = None,
         layer: str | None = None,
     ) -> None:
+        self._covariates_were_named = covariates is not None
+        inherited = table if isinstance(table, Container) and group is None else None
         if isinstance(table, Container):
-            group = table._labels() if group is None else group
             if covariates is None and metadata is None:
                 covariates = table._covariate_names
+                self._covariates_were_named = table._covariates_were_named
             source = Table(table.values, table._columns, table._rows, table.metadata)
         else:
             source = unpack(table, layer, vector_is_row=self._vector_is_row)
@@ -102,6 +110,9 @@ class Container:
         self._columns = None if source.columns is None else tuple(map(str, source.columns))
         self._rows = source.rows
         self._set_groups(group)
+        if inherited is not None:
+            self.codes, self.groups = inherited.codes, inherited.groups
+            self._name_groups(inherited.group_name)
 
     def _convert(self, numbers: Any, source: Table) -> Any:
         """Check the numbers and return a copy of the right type."""
@@ -112,14 +123,24 @@ class Container:
         self.codes: NDArray[np.intp] = _read_only(np.zeros(self.n, dtype=np.intp))
         if group is not None:
             self.codes, self.groups = self.factorize(group, "group")
-        own = self._metadata_name(group) if _is_name(group) else None
+        self._name_groups(self._metadata_name(group) if _is_name(group) else None)
+
+    def _name_groups(self, own: Hashable | None) -> None:
+        self.group_name = own
         self.covariates = self.metadata[[name for name in self._covariate_names if name != own]]
 
     def _metadata_name(self, name: Hashable) -> Hashable:
         return require_name(name, self.metadata.columns.tolist(), "covariate or metadata column")
 
-    def _labels(self) -> list[Hashable] | None:
-        return [self.groups[code] for code in self.codes] if self.groups else None
+    @property
+    def named_covariates(self) -> tuple[Hashable, ...]:
+        return tuple(self.covariates.columns) if self._covariates_were_named else ()
+
+    def unadjusted(self) -> Self:
+        """The same table, whose covariates serve regressions but no longer adjust comparisons."""
+        other = copy(self)
+        other._covariates_were_named = False
+        return other
 
     @property
     def n(self) -> int:
@@ -171,22 +192,37 @@ class Container:
         return other
 
     def select(
-        self, *, groups: Sequence[Hashable] | None = None, variables: Sequence[str] | None = None
+        self,
+        *,
+        groups: Sequence[Hashable] | None = None,
+        variables: Sequence[str] | None = None,
+        rows: Any = None,
     ) -> Self:
-        """The rows of some groups, or some columns in the order given."""
+        """Some groups or some columns, in the order given, or the rows where `rows` is true."""
         other = copy(self)
         other.__dict__.pop("variables", None)
         if variables is not None:
             columns = _positions(as_list(variables), self.variables, "variable")
             other.values = _read_only(other.values[:, columns])
             other._columns = tuple(self.variables[j] for j in columns)
+        if groups is None and rows is None:
+            return other
+        order, kept = list(range(max(1, len(self.groups)))), np.ones(self.n, dtype=bool)
         if groups is not None:
-            codes = _positions(as_list(groups), self.groups, "group")
-            rows = np.flatnonzero(np.isin(self.codes, codes))
-            other.values, other._rows = _read_only(other.values[rows]), self.samples[rows]
-            other.metadata, other.covariates = self.metadata.iloc[rows], self.covariates.iloc[rows]
-            labels = [self.groups[code] for code in self.codes[rows]]
-            other.codes, other.groups = other.factorize(labels, "group")
+            order = _positions(as_list(groups), self.groups, "group")
+        if rows is not None:
+            kept = np.array(one_per_row(rows, self._rows, self.n, "rows").tolist())
+            if kept.dtype != bool:
+                raise ValueError("rows must be true or false for each row.")
+        chosen = np.flatnonzero(kept & np.isin(self.codes, order))
+        if not chosen.size:
+            raise ValueError("No row is left. Choose at least one.")
+        other.values, other._rows = _read_only(other.values[chosen]), self.samples[chosen]
+        other.metadata, other.covariates = self.metadata.iloc[chosen], self.covariates.iloc[chosen]
+        present = set(self.codes[chosen].tolist())
+        order = [code for code in order if code in present]
+        other.codes = _read_only(pd.Index(order).get_indexer(self.codes[chosen]))
+        other.groups = tuple(self.groups[code] for code in order) if self.groups else ()
         return other
 
     def to_frame(self) -> pd.DataFrame:

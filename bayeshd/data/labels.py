@@ -46,6 +46,8 @@ def one_per_row(labels: Any, rows: pd.Index | None, n: int, role: str) -> pd.Ser
         labels, rows = pd.Series(labels), pd.RangeIndex(n) if rows is None else rows
     if isinstance(labels, pd.Series):
         return align(labels, rows, n, role)
+    if isinstance(labels, pd.Categorical):
+        return align(pd.Series(labels), None, n, role)
     flat = getattr(labels, "ndim", 1) == 1 and not isinstance(labels, set | frozenset)
     if not flat or not pd.api.types.is_list_like(labels):
         raise ValueError(f"{role} must be a column's name, or a sequence with one label per row.")
@@ -56,8 +58,12 @@ def one_per_row(labels: Any, rows: pd.Index | None, n: int, role: str) -> pd.Ser
 def code_labels(
     labels: pd.Series, role: str, where: Callable[[int], str]
 ) -> tuple[NDArray[np.intp], tuple[Hashable, ...]]:
-    """Each row's position among the distinct labels, and those in order of first appearance."""
-    codes, distinct = pd.factorize(labels)
+    """Each row's position among the distinct labels, and those labels.
+
+    They follow an ordered Categorical, and otherwise their first appearance.
+    """
+    ordered = isinstance(labels.dtype, pd.CategoricalDtype) and labels.dtype.ordered
+    codes, distinct = pd.factorize(labels, sort=bool(ordered))
     levels = tuple(x.item() if isinstance(x, np.generic) else x for x in distinct.tolist())
     folded = [fold(level) for level in levels]
     missing = (codes < 0) | np.isin(codes, [i for i, text in enumerate(folded) if not text])

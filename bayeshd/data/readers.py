@@ -117,4 +117,4 @@ def _build[C: Container](
     if covariates is None and len(data.covariates.columns):
         grid.notes.append(covariate_note(data.covariates))
     data.notes = tuple(filter(None, [rows.sheet_note, *grid.notes]))
-    return data
+    return data.unadjusted() if covariates is None else data

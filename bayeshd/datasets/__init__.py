@@ -50,4 +50,4 @@ def mite() -> Counts:
 
     The covariates are substrate density (`SubsDens`) and water content (`WatrCont`).
     """
-    return read_counts(path("mite"), group="Topo", covariates=["SubsDens", "WatrCont"])
+    return read_counts(path("mite"), "Topo", ["SubsDens", "WatrCont"]).unadjusted()
