@@ -62,6 +62,8 @@ class Container:
     """
 
     values: Any
+    groups: tuple[Hashable, ...]
+    codes: NDArray[np.intp]
     metadata: pd.DataFrame
     notes: tuple[str, ...] = ()
     _columns: tuple[str, ...] | None
@@ -119,8 +121,8 @@ class Container:
         raise NotImplementedError
 
     def _set_groups(self, group: Any) -> None:
-        self.groups: tuple[Hashable, ...] = ()
-        self.codes: NDArray[np.intp] = _read_only(np.zeros(self.n, dtype=np.intp))
+        self.groups = ()
+        self.codes = _read_only(np.zeros(self.n, dtype=np.intp))
         if group is not None:
             self.codes, self.groups = self.factorize(group, "group")
         self._name_groups(self._metadata_name(group) if _is_name(group) else None)

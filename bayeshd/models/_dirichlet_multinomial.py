@@ -9,11 +9,11 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy.linalg import helmert
 
-from bayeshd.core.design import Design
 from bayeshd.core.options import check_positive
 from bayeshd.counts._dirichlet.fit import starting_point
 from bayeshd.counts._dirichlet.likelihood import GammaPrior, Likelihood
 from bayeshd.counts._dirichlet.table import Array, Table, as_counts
+from bayeshd.design import Regressors
 from bayeshd.display.numbers import format_list
 from bayeshd.models._dm_distributions import Tensor, indexed_counts, log_alpha_prior, spherical_t
 from bayeshd.models._plan import Plan, attach_plan
@@ -82,7 +82,7 @@ def dirichlet_multinomial(
     has_groups = groups and len(table.data.groups) > 1
     has_changes = has_groups and not shared_composition
     design = table.design(covariates, groups=False)
-    if has_changes and len(design.terms) > 1:
+    if has_changes and len(design.names) > 1:
         table.design(covariates, groups=True)  # Refuses a covariate that repeats the groups.
     start, information, slack = _pooled_mode(table)
     codes = table.codes if has_groups else np.zeros(len(counts), dtype=np.intp)
@@ -107,7 +107,7 @@ def dirichlet_multinomial(
         )
         log_concentration = pt.atleast_1d(log_concentration)[:, None]
         log_alphas = log_composition + log_concentration
-        if len(design.terms) > 1:
+        if len(design.names) > 1:
             moved = log_alphas[codes] + _covariate_effects(model, design, prior_scale, information)
             log_alphas = pt.special.log_softmax(moved, axis=1) + log_concentration[codes]
             codes = np.arange(len(counts))
@@ -177,10 +177,10 @@ def _group_compositions(
 
 
 def _covariate_effects(
-    model: pm.Model, design: Design, prior_scale: float, information: Array
+    model: pm.Model, design: Regressors, prior_scale: float, information: Array
 ) -> Tensor:
     """What the covariates add to each row's log composition, before it is normalised."""
-    model.add_coord("covariate", design.terms[1:])
+    model.add_coord("covariate", design.names[1:])
     scale = pm.HalfNormal("slope_scale", prior_scale, dims="covariate")[:, None]
     stretch = _stretch(scale, information)
     raw = pm.StudentT("slope_raw", nu=TAIL_DF, sigma=stretch, dims=("covariate", "category"))

@@ -127,7 +127,7 @@ def poisson_lognormal(
     check_count("n_importance", n_importance, least=4, most=16_384)
     tracked = choose_columns(data, track, MOST_TRACKED_BY_DEFAULT)
     order = np.argsort(-np.count_nonzero(problem.counts, axis=0), kind="stable")
-    coords = {"row": data.samples, "category": data.variables, "term": design.terms}
+    coords = {"row": data.samples, "category": data.variables, "term": design.names}
     coords |= dict.fromkeys(PAIR, tuple(data.variables[j] for j in tracked))
     offsets = np.broadcast_to(problem.offset, problem.counts.shape)
     precision, shift = _evidence(problem)

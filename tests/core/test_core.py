@@ -7,7 +7,6 @@ from scipy import stats
 
 import bayeshd as bhd
 from bayeshd.core import gram, parallel
-from bayeshd.core.design import design_matrix
 from bayeshd.core.labels import align_labels
 from bayeshd.core.multiplicity import combine_statistics
 from bayeshd.core.permutations import permutations
@@ -136,17 +135,6 @@ def test_switched_labels_are_undone(seed):
     )
     aligned = np.take_along_axis(draws, align_labels(draws)[:, :, None], axis=1)
     assert aligned.std(axis=0).max() < 0.12
-
-
-def test_design_gives_coefficients_in_the_original_units_and_refuses_collinearity():
-    data = bhd.datasets.mite()
-    design, response = design_matrix(data), data.totals.astype(float)
-    raw = np.column_stack([np.ones(data.n), data.codes, data.covariates])
-    fitted = design.to_original @ np.linalg.lstsq(design.matrix, response)[0]
-    np.testing.assert_allclose(fitted, np.linalg.lstsq(raw, response)[0])
-    doubled = data.covariates.assign(twice=2 * data.covariates["WatrCont"])
-    with pytest.raises(ValueError, match="'twice' is collinear with 'WatrCont'"):
-        design_matrix(bhd.Counts(data.to_frame(), covariates=doubled))
 
 
 def test_jackknife_error_of_a_mean_is_its_standard_error():

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 
-from bayeshd.core.design import Design
 from bayeshd.core.options import check_count, check_probability
 from bayeshd.core.parallel import parallel_map
 from bayeshd.counts._dirichlet.fit import maximum_likelihood, require_mixed_rows, warn_unless
@@ -17,6 +16,7 @@ from bayeshd.counts._dirichlet.regression_errors import Uncertainty
 from bayeshd.counts._dirichlet.regression_result import RegressionFit
 from bayeshd.counts._dirichlet.regression_solver import Penalty, Regression
 from bayeshd.counts._dirichlet.table import Array, Mask, Table, as_counts
+from bayeshd.design import Regressors
 from bayeshd.display.numbers import format_list
 
 METHOD = "fit_dm_regression"
@@ -75,7 +75,7 @@ def fit_dm_regression(
     table = Table.of(as_counts([data], METHOD), METHOD)
     require_mixed_rows(table, METHOD)
     design = table.design(covariates, groups=groups)
-    (n, p), d = table.counts.shape, len(design.terms)
+    (n, p), d = table.counts.shape, len(design.names)
     if d == 1:
         raise ValueError(
             f"{METHOD} needs a covariate or groups: Counts(table, covariates=[...]). Without "
@@ -99,7 +99,7 @@ def fit_dm_regression(
     paths = parallel_map(path, shares, n_jobs=n_jobs, progressbar=progressbar, description="Tuning")
     fits = [fit for each in paths for fit in each]
     best = min(fits, key=lambda fit: fit["bic"])
-    standard, terms = best["coefficients"], pd.Index(design.terms, name="term")
+    standard, terms = best["coefficients"], pd.Index(design.names, name="term")
     inference, unbounded = (
         ({}, np.zeros(p, bool)) if penalty else _inference(table, model, standard, design)
     )
@@ -177,10 +177,10 @@ def _follow(
 
 
 def _inference(
-    table: Table, model: Regression, standard: Array, design: Design
+    table: Table, model: Regression, standard: Array, design: Regressors
 ) -> tuple[dict[str, Any], Mask]:
     """The result's fields for an unpenalised fit, and which categories have no finite estimate."""
-    uncertainty, terms = Uncertainty(model, standard), pd.Index(design.terms, name="term")
+    uncertainty, terms = Uncertainty(model, standard), pd.Index(design.names, name="term")
     unbounded = uncertainty.model_errors(np.eye(len(terms))) > UNBOUNDED_ERROR
     unbounded[0] = unbounded.any(axis=0)
     assumed = np.where(unbounded, np.inf, uncertainty.model_errors(design.to_original))

@@ -10,8 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from bayeshd.core.design import Design, design_matrix
 from bayeshd.data import Counts, Samples, Shape
+from bayeshd.design import Regressors, regressors
 from bayeshd.display.numbers import format_list
 
 type Array = NDArray[np.float64]
@@ -124,7 +124,7 @@ class Table:
         wide[..., self.columns] = values
         return wide
 
-    def design(self, covariates: Sequence[str] | None, *, groups: bool) -> Design:
+    def design(self, covariates: Sequence[str] | None, *, groups: bool) -> Regressors:
         """The design matrix of the rows that hold counts."""
         data = self.data
         if len(self.rows) < data.n:
@@ -136,7 +136,7 @@ class Table:
                 samples=data.samples[self.rows],
                 metadata=data.metadata.iloc[self.rows],
             )
-        return design_matrix(data, covariates, groups=groups)
+        return regressors(data, covariates, groups=groups)
 
     def require_groups(self, method: str, clusters: Codes | None = None) -> None:
         """Refuse data without two groups of two independent rows each."""

@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
-from bayeshd.core.design import Design, design_matrix
 from bayeshd.core.options import check_choice, check_count
 from bayeshd.data import Counts
+from bayeshd.design import Regressors, regressors
 from bayeshd.display.numbers import format_list
 
 type Array = NDArray[np.float64]
@@ -43,7 +43,7 @@ class Problem:
 
 def prepare(
     table: Any, offset: Any, covariates: Sequence[str] | None, groups: bool, most_cells: int
-) -> tuple[Counts, Design, Problem]:
+) -> tuple[Counts, Regressors, Problem]:
     """Check the arguments that the fit and the model have in common."""
     data = table if isinstance(table, Counts) else Counts(table)
     if data.n * data.p > most_cells:
@@ -61,7 +61,7 @@ def prepare(
     log_effort = _log_effort(data, offset)
     if covariates is None and isinstance(offset, str):
         covariates = [name for name in data.covariates.columns if name != offset]
-    design = design_matrix(data, covariates, groups=groups)
+    design = regressors(data, covariates, groups=groups)
     return data, design, Problem(data.to_dense().astype(float), log_effort, design.matrix)
 
 

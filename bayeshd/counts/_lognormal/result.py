@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayeshd.core.design import Design
 from bayeshd.core.multiplicity import benjamini_hochberg
 from bayeshd.core.options import check_count
 from bayeshd.counts._lognormal.jackknife import attenuation, intervals, without_shrinkage
@@ -19,6 +18,7 @@ from bayeshd.counts._lognormal.problem import Array, choose_columns
 from bayeshd.counts._lognormal.solution import Parameters, Solution
 from bayeshd.counts._lognormal.starts import leading_axes
 from bayeshd.data import Counts, Shape
+from bayeshd.design import Regressors
 from bayeshd.display.numbers import format_list
 from bayeshd.display.page import Page, Section
 from bayeshd.results import Result
@@ -54,7 +54,7 @@ class PoissonLogNormalFit(Result):
     ci_prob: float
     notes: tuple[str, ...]
     _data: Counts
-    _design: Design
+    _design: Regressors
     _solution: Solution
     _log_effort: Array
     _unbounded: NDArray[np.bool_]
@@ -68,7 +68,7 @@ class PoissonLogNormalFit(Result):
     def n_parameters(self) -> int:
         """The coefficients and the free entries of the covariance."""
         p, k = self.shape.p, self.shape.p if self.rank is None else self.rank
-        return p * len(self._design.terms) + min(p * (k + 1) - math.comb(k, 2), math.comb(p + 1, 2))
+        return p * len(self._design.names) + min(p * (k + 1) - math.comb(k, 2), math.comb(p + 1, 2))
 
     @property
     def bic(self) -> float:
@@ -79,7 +79,7 @@ class PoissonLogNormalFit(Result):
     def coefficients(self) -> pd.DataFrame:
         """Terms by variables, in log abundance per unit of each covariate."""
         values = self._design.to_original @ self._solution.parameters.coefficients
-        return pd.DataFrame(values, pd.Index(self._design.terms, name="term"), self._data.variables)
+        return pd.DataFrame(values, pd.Index(self._design.names, name="term"), self._data.variables)
 
     @property
     def covariance(self) -> pd.DataFrame:
@@ -152,7 +152,7 @@ class PoissonLogNormalFit(Result):
             [benjamini_hochberg(row) for row in columns["pvalue"]]
         )
         index = pd.MultiIndex.from_product(
-            [self._design.terms, self._data.variables], names=["term", "variable"]
+            [self._design.names, self._data.variables], names=["term", "variable"]
         )
         return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
 
@@ -243,7 +243,7 @@ class PoissonLogNormalFit(Result):
         """A sentence to paste into a paper."""
         return (
             f"A Poisson log-normal model ({self.shape}; covariance: {self._structure}; offset: "
-            f"{self.offset}; terms: {format_list(self._design.terms, 12)}) was fitted by "
+            f"{self.offset}; terms: {format_list(self._design.names, 12)}) was fitted by "
             f"variational approximation{'' if self.converged else ', which did not converge'}, "
             f"with an evidence lower bound of {self.elbo:,.2f}."
         )

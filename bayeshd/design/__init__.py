@@ -1,0 +1,9 @@
+"""What was done to the rows: terms, hypotheses, independent units and how to resample them."""
+
+from bayeshd.design.design import Design, make_design
+from bayeshd.design.regressors import Regressors, regressors
+from bayeshd.design.rows import Rows
+from bayeshd.design.schemes import Scheme
+from bayeshd.design.units import Units
+
+__all__ = ["Design", "Regressors", "Rows", "Scheme", "Units", "make_design", "regressors"]

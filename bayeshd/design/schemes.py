@@ -1,0 +1,178 @@
+"""Rearrange the tested columns as chance might have, leaving the measurements where they are."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations, product
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import gammaln
+
+from bayeshd.core.gram import Array
+from bayeshd.core.options import check_count
+from bayeshd.core.parallel import parallel_map
+from bayeshd.core.permutations import Codes, permutations, sign_flips
+from bayeshd.core.resampling import MOST_RESAMPLES, Options, batch_size_for
+from bayeshd.design.algebra import ALIASED, basis, centre_within, rows_of
+from bayeshd.design.units import Units
+
+LEVEL = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Scheme:
+    """How to resample `units`. A resample is a new set of tested columns, rows by columns.
+
+    Permuting their residuals on the nuisance is Smith's scheme (Winkler et al. 2014), and is
+    permuting the labels when there are no covariates. Rotations (Langsrud 2005) draw them from a
+    normal law, with the rows' SDs in `scales`, and are exact for Gaussian rows.
+    """
+
+    units: Units
+    kind: Literal["permutations", "sign flips", "rotations"]
+    scales: Array | None = None
+
+    @classmethod
+    def of(cls, units: Units) -> "Scheme":
+        """Permutations where they would change the tested columns, and otherwise sign flips."""
+        free = basis(units.free)
+        strata = np.zeros(units.n, dtype=np.intp) if units.strata is None else units.strata
+        moves = np.sum(centre_within(strata, free) ** 2) > units.q / 2
+        return cls(units, "permutations" if moves and units.blocks is None else "sign flips")
+
+    def rotations(self, scales: Array) -> "Scheme":
+        return replace(self, kind="rotations", scales=scales)
+
+    @cached_property
+    def observed(self) -> Array:
+        """The data's own columns, as a batch of one."""
+        return basis(self.units.free)[None]
+
+    @cached_property
+    def _strata(self) -> Codes:
+        strata = self.units.strata
+        return np.zeros(self.units.n, dtype=np.intp) if strata is None else strata
+
+    @cached_property
+    def _blocks(self) -> Codes:
+        return np.arange(self.units.n) if self.units.blocks is None else self.units.blocks
+
+    def _classes(self, columns: Array) -> Codes:
+        """Rows with the same values in one stratum are interchangeable."""
+        scaled = (columns / np.abs(columns).max(axis=0)).round(7) + 0.0
+        return np.unique(np.column_stack([self._strata, scaled]), axis=0, return_inverse=True)[1]
+
+    def _log_count(self, columns: Array) -> float:
+        if self.kind != "permutations":
+            return (self.units.count - 1) * math.log(2) if self.kind == "sign flips" else math.inf
+        ties = gammaln(np.bincount(self._classes(columns)) + 1).sum()
+        return float(gammaln(np.bincount(self._strata) + 1).sum() - ties)
+
+    @cached_property
+    def is_too_coarse(self) -> bool:
+        """Whether the labels have too few arrangements for any p-value to reach `LEVEL`."""
+        tested = self.units.tested
+        # Up to q + 1 groups of one size can swap names without changing anything.
+        if self._log_count(tested) > gammaln(self.units.q + 2) - math.log(LEVEL):
+            return False
+        if self._log_count(tested) > math.log(1e4):
+            return False
+        arranged = without_each(self.units.nuisance, self._enumerate(tested))
+        return bool(self.is_observed(orthonormal(arranged)).mean() > LEVEL)
+
+    def is_observed(self, draws: Array) -> NDArray[np.bool_]:
+        """Which of these orthonormal draws span the data's own columns."""
+        overlaps = self.observed[0].T @ draws
+        return np.sum(overlaps**2, axis=(1, 2)) > self.units.q - 1e-6
+
+    def is_enumerated(self, n_resamples: int) -> bool:
+        return self._log_count(self.units.free) < math.log(n_resamples + 1.5)
+
+    def name(self, n_resamples: int) -> str:
+        """What the resamples are, in the plural."""
+        units, name = self.units, str(self.kind)
+        plain = centre_within(self._strata, units.covariates)
+        if self.kind != "rotations" and np.abs(plain).max(initial=0) > ALIASED:
+            name += " of residuals"
+        if units.strata is not None and self.kind == "permutations":
+            name += " within strata"
+        return name + " by subject" * (units.blocks is not None and self.kind != "rotations")
+
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
+        columns = self.observed[0]
+        if self.kind == "permutations":
+            return columns[permutations(np.arange(len(columns)), self.units.strata)(rng, size)]
+        if self.kind == "sign flips":
+            return sign_flips(self.units.count)(rng, size)[:, self._blocks, None] * columns
+        assert self.scales is not None
+        return rng.standard_normal((size, *columns.shape)) * self.scales[:, None]
+
+    def _enumerate(self, columns: Array) -> Array:
+        """Every arrangement, the data's own first."""
+        if self.kind == "sign flips":
+            signs = np.array(list(product([1.0], *[(1.0, -1.0)] * (self.units.count - 1))))
+            return signs[:, self._blocks, None] * columns
+        classes = self._classes(columns)
+        own = np.unique(classes, return_index=True)[1][classes]
+        members = rows_of(self._strata)
+        ways = product(*(list(_arrangements(own[rows])) for rows in members))
+        orders = np.array([np.concatenate(way) for way in ways])
+        orders = orders[:, np.argsort(np.concatenate(members))]
+        return columns[orders[np.argsort((orders != own).any(axis=1), kind="stable")]]
+
+    def resample(self, statistic: Callable[[Array], Array], options: Options, most: int) -> Array:
+        """`statistic` of the data's own columns in row 0, and then of each resample.
+
+        It is given at most `most` at once. If there are no more arrangements than resamples, the
+        rows are all of them.
+        """
+        check_count("n_resamples", options.n_resamples, most=MOST_RESAMPLES)
+        size = batch_size_for(self.units.n * self.units.q, most)
+        if not self.is_enumerated(options.n_resamples):
+            draws = options.resample(statistic, self.draw, size)
+            return np.concatenate([statistic(self.observed), draws])
+        every = self._enumerate(self.observed[0])
+        batches = [every[start : start + size] for start in range(0, len(every), size)]
+        settings: dict = {"n_jobs": options.n_jobs, "progressbar": options.progressbar}
+        return np.concatenate(parallel_map(statistic, batches, **settings))
+
+    def others(self, rng: np.random.Generator, size: int) -> Array:
+        """At most `size` arrangements, none of them equivalent to the data's own."""
+        enumerated = self.is_enumerated(size)
+        draws = self._enumerate(self.observed[0]) if enumerated else self.draw(rng, size)
+        bases = orthonormal(without_each(self.units.nuisance, draws))
+        return draws[~self.is_observed(bases) & bases.any(axis=1).all(axis=1)]
+
+
+def _arrangements(items: Codes) -> Iterator[Codes]:
+    """The distinct orders of a multiset."""
+    first, rest = items[0], items[items != items[0]]
+    if not rest.size:
+        yield items
+        return
+    tails = list(_arrangements(rest))
+    for places in combinations(range(len(items)), len(rest)):
+        for tail in tails:
+            order = np.full(len(items), first)
+            order[list(places)] = tail
+            yield order
+
+
+def without_each(span: Array, draws: Array) -> Array:
+    """Each draw less its projection on orthonormal columns; zero where only rounding is left."""
+    rows = draws.swapaxes(1, 2).reshape(-1, draws.shape[1])
+    left = rows - (rows @ span) @ span.T
+    left *= (np.sum(left**2, axis=1) > ALIASED**2 * np.sum(rows**2, axis=1))[:, None]
+    return left.reshape(len(draws), -1, draws.shape[1]).swapaxes(1, 2)
+
+
+def orthonormal(draws: Array) -> Array:
+    """A basis of each draw's columns, with zero columns where it lacks rank."""
+    if draws.shape[2] == 1:
+        return draws / np.linalg.norm(draws, axis=1, keepdims=True).clip(1e-300)
+    values, vectors = np.linalg.eigh(draws.swapaxes(1, 2) @ draws)
+    real = values > 1e-12 * values[:, -1:]
+    return draws @ (vectors * (real / np.sqrt(values.clip(1e-300)))[:, None])
