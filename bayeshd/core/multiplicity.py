@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import logsumexp
 
 from bayeshd.core.resampling import TIE_TOLERANCE
 
@@ -15,9 +16,12 @@ HUGE = 1e300
 
 def benjamini_hochberg(pvalues: ArrayLike) -> Array:
     """p-values adjusted to hold the false discovery rate."""
-    from scipy.stats import false_discovery_control
-
-    return np.atleast_1d(false_discovery_control(pvalues))
+    # SciPy's own version lives in scipy.stats, which takes longer to import than a whole analysis.
+    values = np.atleast_1d(np.asarray(pvalues, dtype=float))
+    order, adjusted = np.argsort(values)[::-1], np.empty(len(values))
+    ranks = np.arange(len(values), 0, -1)
+    adjusted[order] = np.minimum.accumulate(values[order] * len(values) / ranks)
+    return adjusted
 
 
 def tail_shares(statistics: Array) -> Array:
@@ -39,7 +43,24 @@ def combine_statistics(statistics: Array, weights: Sequence[float] | None = None
     """One statistic from several that were computed on the same resamples.
 
     Row 0 is the observed data, and large values are extreme in every column. The result is minus
-    log10 of the harmonic mean of the columns' resampling p-values: it follows the smallest, and
-    the others break ties. Calibrate it by comparing entry 0 with the rest.
+    log10 of the harmonic mean of the columns' tail shares: it follows the smallest, and the others
+    break ties. Calibrate it by comparing entry 0 with the rest, which is exact because every row
+    is treated alike.
     """
-    return np.log10(np.average(1 / tail_shares(statistics), axis=1, weights=weights))
+    logs = np.column_stack([_surprise(column) for column in statistics.T])
+    weights = np.ones(logs.shape[1]) if weights is None else weights
+    return logsumexp(logs, axis=1, b=np.divide(weights, np.sum(weights))) / np.log(10)
+
+
+def _surprise(column: Array) -> Array:
+    """Minus the log tail share, with an exponential tail through the top quarter.
+
+    Ranks alone cannot tell a value far beyond the rest from one that is only just the largest.
+    """
+    logs, finite = -np.log(tail_shares(column[:, None])[:, 0]), np.isfinite(column)
+    top = logs > np.log(4) - TIE_TOLERANCE
+    if (top & finite).any() and (finite & ~top).any():
+        excess = column[top & finite] - column[finite & ~top].max()
+        logs[top & finite] = excess / excess.mean() - np.log(top.mean())
+        logs[top & ~finite] = logs.max() + 1
+    return logs

@@ -27,6 +27,9 @@ class Hypothesis:
 
     Attributes
     ----------
+    higher : ndarray
+        What the terms that contain the tested ones add. It is kept out of the residuals, but does
+        not change the estimates.
     coefficients : tuple of str
         What each coefficient is, with its direction, such as "treated - control".
     prior_root : ndarray
@@ -38,6 +41,7 @@ class Hypothesis:
     adjusted_for: tuple[Term, ...]
     nuisance: Array
     tested: Array
+    higher: Array
     coefficients: tuple[str, ...]
     prior_root: Array
     is_contrast: bool = False
@@ -89,14 +93,14 @@ def about_terms(
     lost = [label for j, label in enumerate(labels) if j not in kept]
     free = without(span, _within(strata, columns[:, kept]))
     prior = _solve(free, np.hstack([term.prior_columns(n) for term in tested]))
-    # Terms that contain the tested ones leave their estimates alone, but not the residuals.
     higher = added_basis(np.hstack([span, basis(free)]), _within(strata, stack(containing, n)))
     return Hypothesis(
         " + ".join(term.name for term in tested),
         tuple(tested),
         tuple(term for term in adjusted if term.factors),
-        np.hstack([nuisance, higher]),
+        nuisance,
         columns[:, kept],
+        higher,
         tuple(labels[j] for j in kept),
         np.linalg.qr(prior.T, mode="r").T,
         notes=(f"Some cells are empty, so {listing(lost)} could not be estimated.",) * bool(lost),
@@ -160,6 +164,7 @@ def about_contrast(text: str, terms: Sequence[Term], n: int, strata: Codes | Non
         tuple(term for term in terms if term.factors and term not in involved),
         np.empty((n, 0)),
         stack(terms, n),
+        np.empty((n, 0)),
         (),
         block_diag(*(_prior_root(term, terms, n) for term in terms)),
     )

@@ -8,6 +8,7 @@ from itertools import combinations, product
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
@@ -28,20 +29,23 @@ class Scheme:
 
     Permuting their residuals on the nuisance is Smith's scheme (Winkler et al. 2014), and is
     permuting the labels when there are no covariates. Rotations (Langsrud 2005) draw them from a
-    normal law, with the rows' SDs in `scales`, and are exact for Gaussian rows.
+    normal law, with the rows' SDs in `scales`, and are exact for Gaussian rows. Random numbers
+    are dealt to the rows in `order`, so that a seed can mean the same however they were listed.
     """
 
     units: Units
     kind: Literal["permutations", "sign flips", "rotations"]
+    order: Codes
     scales: Array | None = None
 
     @classmethod
-    def of(cls, units: Units) -> "Scheme":
+    def of(cls, units: Units, order: Codes | None = None) -> "Scheme":
         """Permutations where they would change the tested columns, and otherwise sign flips."""
         free = basis(units.free)
         strata = np.zeros(units.n, dtype=np.intp) if units.strata is None else units.strata
         moves = np.sum(centre_within(strata, free) ** 2) > units.q / 2
-        return cls(units, "permutations" if moves and units.blocks is None else "sign flips")
+        order = np.arange(units.n) if order is None else order
+        return cls(units, "permutations" if moves and units.blocks is None else "sign flips", order)
 
     def rotations(self, scales: Array) -> "Scheme":
         return replace(self, kind="rotations", scales=scales)
@@ -76,9 +80,7 @@ class Scheme:
         """Whether the labels have too few arrangements for any p-value to reach `LEVEL`."""
         tested = self.units.tested
         # Up to q + 1 groups of one size can swap names without changing anything.
-        if self._log_count(tested) > gammaln(self.units.q + 2) - math.log(LEVEL):
-            return False
-        if self._log_count(tested) > math.log(1e4):
+        if self._log_count(tested) > min(gammaln(self.units.q + 2), 6) - math.log(LEVEL):
             return False
         arranged = without_each(self.units.nuisance, self._enumerate(tested))
         return bool(self.is_observed(orthonormal(arranged)).mean() > LEVEL)
@@ -102,13 +104,15 @@ class Scheme:
         return name + " by subject" * (units.blocks is not None and self.kind != "rotations")
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
-        columns = self.observed[0]
+        columns, order, back = self.observed[0], self.order, np.argsort(self.order)
         if self.kind == "permutations":
-            return columns[permutations(np.arange(len(columns)), self.units.strata)(rng, size)]
+            strata = None if self.units.strata is None else pd.factorize(self._strata[order])[0]
+            return columns[permutations(order, strata)(rng, size)[:, back]]
         if self.kind == "sign flips":
-            return sign_flips(self.units.count)(rng, size)[:, self._blocks, None] * columns
+            blocks = pd.factorize(self._blocks[order])[0][back]
+            return sign_flips(self.units.count)(rng, size)[:, blocks, None] * columns
         assert self.scales is not None
-        return rng.standard_normal((size, *columns.shape)) * self.scales[:, None]
+        return rng.standard_normal((size, *columns.shape))[:, back] * self.scales[:, None]
 
     def _enumerate(self, columns: Array) -> Array:
         """Every arrangement, the data's own first."""

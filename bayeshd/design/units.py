@@ -123,6 +123,9 @@ class Units:
         }
         return replace(self, **fields | changes)
 
+    def _with_covariates(self, columns: Array) -> "Units":
+        return replace(self, covariates=np.hstack([self.covariates, columns]))
+
     def _with_spread(self, column: Array) -> "Units":
         return replace(self, spread=np.column_stack([self.spread, column.round(9)]))
 
@@ -132,25 +135,33 @@ def make_units(
 ) -> Units:
     units = Units(hypothesis.nuisance, hypothesis.tested, hypothesis.prior_root, spread, strata)
     if clusters is not None and len(clusters) > clusters.max() + 1:
-        units = _by_subject(units, clusters)
+        units = _by_subject(units, clusters, hypothesis.higher)
+    else:
+        units = units._with_covariates(hypothesis.higher)
     if units.strata is not None and np.bincount(units.strata).max() <= 2:
         units = _contrasts_within(replace(units, strata=None), units.strata)
     return _without_absorbed_rows(units)
 
 
-def _by_subject(units: Units, clusters: Codes) -> Units:
+def _by_subject(units: Units, clusters: Codes, higher: Array) -> Units:
     """Use the differences within subjects, or their averages: whichever holds more of the term."""
     first_rows = np.unique(clusters, return_index=True)[1]
     strata = units.strata
     if strata is not None and (strata != strata[first_rows][clusters]).any():
         units, strata = replace(units, covariates=units.nuisance, strata=None), None
-    within = centre_within(clusters, basis(units.free))
-    if np.sum(within**2) >= units.q / 2 - ALIASED:
+    # Each direction among the higher terms goes where most of it lies.
+    shares, axes = np.linalg.eigh(higher.T @ centre_within(clusters, higher))
+    inner, outer = higher @ axes[:, shares >= 1 / 2], higher @ axes[:, shares < 1 / 2]
+    if np.sum(centre_within(clusters, basis(units.free)) ** 2) >= units.q / 2 - ALIASED:
+        model = np.hstack([units.covariates, units.tested])
+        span = basis(centre_within(clusters, model), np.linalg.norm(model, axis=0))
+        units = units._with_covariates(added_basis(span, centre_within(clusters, inner)))
         return _contrasts_within(replace(units, strata=None), clusters)
     sizes = np.bincount(clusters)
     average = sparse.csr_array(sparse.diags_array(1 / sizes) @ membership(clusters))
-    averaged = units._through(average, strata=None if strata is None else strata[first_rows])
-    return averaged._with_spread(np.log(sizes))
+    units = units._through(average, strata=None if strata is None else strata[first_rows])
+    span = np.hstack([units.nuisance, added_basis(units.nuisance, units.tested)])
+    return units._with_covariates(added_basis(span, average @ outer))._with_spread(np.log(sizes))
 
 
 def _contrasts_within(units: Units, subjects: Codes) -> Units:
@@ -161,10 +172,17 @@ def _contrasts_within(units: Units, subjects: Codes) -> Units:
     lengths = np.linalg.norm(units.covariates, axis=0)
     span = basis(centre_within(subjects, units.covariates), lengths)
     free = added_basis(span, centre_within(subjects, units.tested))
+    ranked = free @ (free.T @ units.tested)
+    ranked *= np.linspace(0.5, 1, units.q) / np.linalg.norm(ranked, axis=0).clip(1e-300)
     weights, places, owners, sizes = [], [], [], []
     for subject, rows in enumerate(rows_of(subjects)):
         vectors, values, _ = np.linalg.svd(free[rows], full_matrices=False)
-        for vector in vectors.T[values > ALIASED]:
+        vectors, values = vectors[:, values > ALIASED], values[values > ALIASED]
+        if len(values) > 1:
+            # In a balanced design the values tie, and rounding must not choose among the bases.
+            guide = vectors.T @ ranked[rows]
+            vectors = vectors @ np.linalg.eigh(np.diag(values**2) + 1e-4 * guide @ guide.T)[1]
+        for vector in vectors.T:
             weights.append(math.sqrt(2) * np.where(np.abs(vector) > ALIASED, vector, 0))
             places.append(rows)
             owners.append(subject)

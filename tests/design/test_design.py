@@ -134,7 +134,7 @@ def test_names_and_levels_stay_text():
         ({"rare": ["x"] + ["y"] * 23}, {"formula": "rare"}, r"single unit \(row 1\)"),
         (
             {"arm": np.where(np.arange(24) % 6 < 2, "b", "a")},
-            {"formula": "arm * dose", "test": "arm[b]:dose[high]"},
+            {"formula": "arm * dose", "test": "arm[a]:dose[high]"},
             "cannot be estimated",
         ),
     ],

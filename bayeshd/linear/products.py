@@ -1,0 +1,127 @@
+"""The rows' inner products over standardised columns, for the widespread test and model."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from bayeshd.core.gram import Array, Gram
+from bayeshd.design.algebra import without
+from bayeshd.linear.kernels import hollow, project
+from bayeshd.linear.least_squares import NO_ROOM, Regression
+from bayeshd.linear.study import Block, Study
+
+# The prior SD of a single row's log variance.
+ROW_SD = 0.5
+MOST_STEPS = 10
+SETTLED = 0.01
+SERIES_TERMS = 3
+LEAST_CELLS_FOR_SINGLE = 50_000
+
+
+class RowProducts:
+    """Columns are divided by a null SD in which noisy rows count less. No label is used.
+
+    Without those weights, and without `clean`'s care, a scale that includes rows i and k biases
+    their product when spreads or skews differ. The bias grows as √p/n, so tall tables need neither.
+
+    Attributes
+    ----------
+    gram : Gram
+        Of the standardised null residuals.
+    clean : ndarray or None
+        The hollow kernel with each entry's scales taken from the other rows; None if tall.
+    """
+
+    def __init__(self, study: Study) -> None:
+        self.study, units, n = study, study.units, study.units.n
+        self.gram, self.clean = study.gram, None
+        self._regression = Regression(units, np.ones(n))
+        if study.gram.is_tall:
+            return
+        self._regression = regression = Regression(units, _own_variances(study))
+        plain, clean = np.zeros((n, n)), np.zeros((n, n))
+        for block, whitened, _ in self._standardised():
+            plain += whitened @ whitened.T
+            clean += _leave_two_out(whitened, regression, block.observed)
+        sds = np.sqrt(np.outer(regression.variances, regression.variances))
+        self.gram = Gram.from_matrix(project(units.nuisance, plain * sds))
+        clean = hollow(clean, regression.nuisance, units.blocks) * sds
+        self.clean = hollow(clean, units.nuisance, units.blocks)
+
+    def _standardised(self) -> Iterator[tuple[Block, Array, Array]]:
+        for block in self.study.blocks():
+            yield block, *_whiten(self._regression, block)
+
+    def table(self) -> tuple[Array, Array]:
+        """The standardised null residuals, and the SDs that were divided out."""
+        parts = [(values, block.scales * sds) for block, values, sds in self._standardised()]
+        values, sds = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
+        return without(self.study.units.nuisance, values / self._regression.weights), sds
+
+    @cached_property
+    def self_influence(self) -> Array:
+        """The part of `gram` that comes from each row's share in its own column's scale."""
+        assert self.clean is not None
+        plain = hollow(self.gram.matrix, self.study.units.nuisance, self.study.units.blocks)
+        agreement = np.vdot(plain, self.clean)
+        # With three or four rows, nothing is left of a hollow kernel but rounding error.
+        if agreement <= (NO_ROOM * self.gram.diagonal.mean()) ** 2:
+            return np.zeros_like(plain)
+        return plain - self.clean * np.vdot(plain, plain) / agreement
+
+
+def _whiten(regression: Regression, block: Block) -> tuple[Array, Array]:
+    """Weighted null residuals of unit mean square, and the SDs that were divided out."""
+    if block.observed is None:
+        values = without(regression.nuisance, block.values * regression.weights)
+        df = regression.null_room.sum()
+    else:
+        fits = regression.fit(block.values, block.observed)
+        values, df = fits.null_residuals, fits.df + regression.units.q
+    sds = np.sqrt(np.einsum("ij,ij->j", values, values) / df)
+    return np.divide(values, sds, out=values), sds
+
+
+def _own_variances(study: Study) -> Array:
+    """A variance for each row, shrunk as its prior and the number of columns dictate."""
+    pilot, logs = study.pilot, np.zeros(study.units.n)
+    seen = np.full(len(logs), len(pilot.columns)) if pilot.observed is None else pilot.observed.sum(1)
+    kept = ROW_SD**2 / (ROW_SD**2 + 2 / np.maximum(seen, 1))
+    for _ in range(MOST_STEPS):
+        regression = Regression(study.units, np.exp(logs))
+        values, _ = _whiten(regression, pilot)
+        # One more column that fits exactly keeps the logarithm of a row of zeros finite.
+        ratios = (np.einsum("ij,ij->i", values, values) / regression.null_room + 1) / (seen + 1)
+        target = logs + np.log(ratios)
+        previous, logs = logs, kept * (target - target.mean())
+        if np.abs(logs - previous).max() < SETTLED:
+            break
+    return np.exp(logs) / np.exp(logs).mean()
+
+
+def _leave_two_out(values: Array, regression: Regression, observed: Array | None) -> Array:
+    """Σ w_i w_k / (c - w_i² - w_k²) over columns, as a short series of matrix products.
+
+    w is a studentised residual over its column's length, so the divisor is the other rows' share
+    of the squares. c is 1 + 1/n, so that no wild cell can dominate.
+    """
+    n, roots = len(values), np.sqrt(regression.null_room)[:, None]
+    dtype = np.float32 if values.size >= LEAST_CELLS_FOR_SINGLE else np.float64
+    dfs, whole = np.einsum("ij,ij->j", values, values), 1 + 1 / n
+    w = values.astype(dtype)
+    w /= roots.astype(dtype)
+    w /= np.sqrt(dfs).astype(dtype)
+    shares = np.minimum(w * w, 1)
+    rest = whole - shares
+    odds, term, products = shares / rest, w / rest * np.sqrt(dfs).astype(dtype), np.zeros((n, n))
+    for _ in range(SERIES_TERMS):
+        products += term @ term.T
+        term *= odds
+    products *= whole * roots * roots.T
+    if observed is not None:
+        # Fitting the nuisance makes a column's observed cells negatively correlated, which
+        # hollowing undoes only if they are the same cells in every column. The factor is what the
+        # divisor does to a small correlation.
+        products += regression.nuisance_products(observed) * (1 + 6 / (dfs.mean() + 2) - 1 / n)
+    return products

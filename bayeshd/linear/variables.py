@@ -1,0 +1,224 @@
+"""A moderated, heteroscedastic F test of each variable, for the data and for resamples."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy.special import betaincinv, fdtrc
+
+from bayeshd.core.gram import Array
+from bayeshd.core.permutations import Codes
+from bayeshd.design.schemes import orthonormal, without_each
+from bayeshd.linear.least_squares import NO_ROOM, ColumnFits, Regression
+from bayeshd.linear.moderation import variance_prior
+from bayeshd.linear.pooled_null import PooledNull
+from bayeshd.linear.row_variances import row_variances
+from bayeshd.linear.study import PILOT_CELLS, Block, Study
+
+SHUFFLED_COLUMNS = 3000
+MOST_SHUFFLES = 200
+POOLED_DRAWS = 2_500_000
+POOLED_RESAMPLES = (50, 999)
+# Single precision is twice as fast. Small tables stay in double, where ties are likely.
+LEAST_CELLS_FOR_SINGLE = 50_000
+TILE_CELLS = 2**16
+
+
+class Prepared(NamedTuple):
+    """A block as resamples need it. `part` is its place among the usable columns."""
+
+    residuals: Array
+    squares: Array
+    observed: Array | None
+    part: slice
+
+
+class VariableFits:
+    """Every usable variable's estimate and test. Arrays follow `study.columns`.
+
+    The variance of an estimate is a moderated pooled variance times 1 + trust (R - 1), where R is
+    the sandwich variance over the pooled one, and `trust` is the share of R's scatter across the
+    variables that is not chance. That is limma's test where the rows are alike, and Welch's for a
+    single variable.
+
+    Attributes
+    ----------
+    coefficients : ndarray
+        Tested columns by variables, in the variables' own units.
+    f, df : ndarray
+        F, which is t² for one column, and its denominator degrees of freedom.
+    noise : ndarray
+        The variance that F divides by, in the variables' own units.
+    """
+
+    def __init__(self, study: Study) -> None:
+        self.study, units = study, study.units
+        pilot = study.pilot
+        variances, own_share = row_variances(units, pilot)
+        self.regression = Regression(units, variances)
+        self._dtype: DTypeLike = "f4" if units.n * study.p >= LEAST_CELLS_FOR_SINGLE else "f8"
+        self._kept: list[Prepared] = []
+        parts = []
+        for block, part in self._parts():
+            fits = self.regression.fit(block.values, block.observed)
+            parts.append(self._summarise(block, fits))
+            if study.is_small:
+                self._kept.append(self._prepare(block, fits, part))
+        table = np.concatenate(parts, axis=1)
+        self.explained, self.squares, self._least, ratio, self.residual_df = table[:5]
+        self.scales, self.inflation = table[5:7]
+        self.coefficients = self.regression.to_coefficients @ table[7:] * self.scales
+
+        own = np.maximum(self.squares, self._least)
+        prior = variance_prior(own / self.residual_df * self.scales**2, self.residual_df)
+        self.prior_df, self._lent = prior.df, prior.df * prior.scale / self.scales**2
+        chance = self._chance_scatter(pilot)
+        scatter = np.mean((ratio - 1) ** 2)
+        real = 1 - chance / scatter if scatter > max(chance, NO_ROOM) else 0.0
+        self.trust = real + (1 - real) * own_share
+        self.df = 2 / (2 / (self.residual_df + prior.df) + self.trust * chance)
+        pooled = (own + self._lent) / (self.residual_df + prior.df)
+        noise = pooled * np.maximum(1 + self.trust * (ratio - 1), self._least / own)
+        self.f, self.noise = self.explained / units.q / noise, noise * self.scales**2
+
+    def _parts(self) -> Iterator[tuple[Block, slice]]:
+        start = 0
+        for block in self.study.blocks():
+            yield block, slice(start, start := start + len(block.columns))
+
+    def _summarise(self, block: Block, fits: ColumnFits) -> Array:
+        squares = np.square(fits.residuals, out=fits.residuals)
+        total = squares.sum(axis=0)
+        # Discrete data are sometimes fitted exactly by chance, which is not certainty. Such a
+        # column is taken to have one row off by one step.
+        least = np.maximum(block.steps**2 / 2 / self.regression.variances.mean(), 1e-24)
+        least = np.where(total > 1e-24, np.minimum(least, total), least)
+        ratio = _ratio(fits.sandwich(squares), total, least, fits.df)
+        rows = fits.explained, total, least, ratio, fits.df, block.scales, fits.variances
+        return np.vstack([np.broadcast_arrays(*rows), fits.coefficients])
+
+    def _chance_scatter(self, pilot: Block) -> float:
+        """The mean of (R - 1)² once the residuals are shuffled across the rows."""
+        order, rng = self.study.scheme.order, np.random.default_rng(0)
+        count = np.clip(SHUFFLED_COLUMNS // len(pilot.columns), 2, MOST_SHUFFLES)
+        count = min(count, max(2, PILOT_CELLS // pilot.values.size))
+        rows = rng.permuted(np.tile(order, (count, 1)), axis=1)[:, np.argsort(order)].T
+        fits = self.regression.fit(pilot.values, pilot.observed)
+        seen = None if pilot.observed is None else pilot.observed[rows].reshape(len(rows), -1)
+        fits = self.regression.fit_whitened(fits.null_residuals[rows].reshape(len(rows), -1), seen)
+        squares = np.square(fits.residuals, out=fits.residuals)
+        total = squares.sum(axis=0)
+        ratios = _ratio(fits.sandwich(squares), total, NO_ROOM, fits.df)
+        usable = np.broadcast_to(fits.is_estimable, ratios.shape)
+        return float(np.sum((ratios[usable] - 1) ** 2) / max(1, usable.sum()))
+
+    def _prepare(self, block: Block, fits: ColumnFits, part: slice) -> Prepared:
+        residuals = fits.null_residuals.astype(self._dtype)
+        observed = None if block.observed is None else block.observed.astype(self._dtype)
+        return Prepared(residuals, residuals**2, observed, part)
+
+    def prepared(self) -> Iterator[Prepared]:
+        if self.study.is_small:
+            return iter(self._kept)
+        fit = self.regression.fit
+        return (self._prepare(b, fit(b.values, b.observed), part) for b, part in self._parts())
+
+    def score(self, f: Array, part: slice = slice(None)) -> Array:
+        """Nearly the χ² value with the same tail as F, so that variables can be compared."""
+        q, df = self.study.units.q, self.df[part].astype(f.dtype)
+        return (df + (q / 2 - 1)).clip(0.25) * np.log(1 + f * (q / df))
+
+    def resampled(self, draws: Array) -> Iterator[tuple[slice, slice, Array]]:
+        """F for some of these tested columns and some of the variables, a tile at a time.
+
+        With missing cells the tested columns are not fitted anew to each variable's rows, but
+        only rescaled.
+        """
+        regression, q, dtype = self.regression, draws.shape[2], self._dtype
+        bases = orthonormal(without_each(regression.nuisance, draws * regression.weights))
+        bases = np.ascontiguousarray(bases.swapaxes(1, 2))
+        influence = np.sum(bases**2, axis=1)
+        weights = influence / np.maximum(regression.null_room - influence, NO_ROOM) / q
+        weighted = bases * weights[:, None]
+        inner = weighted @ bases.swapaxes(1, 2)
+        bases, influence, weights, weighted, inner = (
+            x.astype(dtype) for x in (bases, influence / q, weights, 2 * weighted, inner)
+        )
+        n, trust = bases.shape[2], float(self.trust)
+        for block in self.prepared():
+            part, width = block.part, block.residuals.shape[1]
+            df, total = self.residual_df[part], (self.squares + self.explained)[part]
+            least = np.maximum(self._least[part], 100 * np.finfo(dtype).eps * total)
+            df, total, least, lent, whole_df = (
+                x.astype(dtype) for x in (df, total, least, self._lent[part], df + self.prior_df[part])
+            )
+            step = max(1, TILE_CELLS // (width * q))
+            for start in range(0, len(bases), step):
+                some = slice(start, start + step)
+                scores = (bases[some].reshape(-1, n) @ block.residuals).reshape(-1, q, width)
+                effects, size = scores, None
+                if block.observed is not None:
+                    share = (df + q) / block.observed.sum(axis=0) * n / (self.study.units.df + q)
+                    size = np.maximum(influence[some] @ block.observed * share, NO_ROOM)
+                    effects = scores / size[:, None]
+                explained = _sum_columns(scores * effects)
+                squares = np.maximum(total - explained, least)
+                cross = (weighted[some].reshape(-1, n) @ block.residuals).reshape(-1, q, width)
+                cross -= inner[some] * scores if q == 1 else inner[some] @ scores
+                cross *= effects
+                sandwich = weights[some] @ block.squares
+                sandwich -= _sum_columns(cross)
+                if size is not None:
+                    sandwich /= size
+                # noise = pooled (1 + trust (R - 1)), in as few passes as possible.
+                sandwich *= trust * df
+                sandwich += (1 - trust) * squares
+                noise = np.maximum(sandwich, least, out=sandwich)
+                noise *= squares + lent
+                explained *= squares
+                explained *= whole_df / q
+                yield some, part, np.divide(explained, noise, out=explained)
+
+    def largest_and_mean_scores(self, draws: Array) -> tuple[Array, Array]:
+        largest, total = np.zeros((2, len(draws)))
+        for some, part, f in self.resampled(draws):
+            scores = self.score(f, part)
+            np.maximum(largest[some], scores.max(axis=1), out=largest[some])
+            total[some] += scores.sum(axis=1)
+        return largest, total / self.study.p
+
+    @cached_property
+    def pooled_null(self) -> PooledNull:
+        """The scores of all variables under other arrangements, from a fixed seed."""
+        count = int(np.clip(POOLED_DRAWS // self.study.p, *POOLED_RESAMPLES))
+        draws = self.study.scheme.others(np.random.default_rng(0), count)
+        tiles = self.resampled(draws) if len(draws) else ()
+        scores = (self.score(f, part) for _, part, f in tiles)
+        return PooledNull.of(scores, self.study.units.q)
+
+    @cached_property
+    def log_pvalues(self) -> Array:
+        """The larger of the F law's p-value and the pooled null's."""
+        q = self.study.units.q
+        nominal = np.log(fdtrc(q, self.df, self.f).clip(1e-300))
+        return np.maximum(nominal, self.pooled_null.log_tail(self.score(self.f)))
+
+    def calibrated_f(self, chosen: Codes | slice = slice(None)) -> Array:
+        """The F that has the variable's p-value under the F law."""
+        q, df, f = self.study.units.q, self.df[chosen], self.f[chosen]
+        pvalues = np.exp(self.log_pvalues[chosen])
+        raised = pvalues > 1.001 * fdtrc(q, df, f).clip(1e-300)
+        share = betaincinv(df[raised] / 2, q / 2, pvalues[raised])
+        calibrated = f.copy()
+        calibrated[raised] = df[raised] / q * (1 / share - 1)
+        return calibrated
+
+
+def _ratio(sandwich: Array, total: Array, least: Array | float, df: Array) -> Array:
+    return np.where(total >= least, sandwich * df / np.maximum(total, least), 1)
+
+
+def _sum_columns(values: Array) -> Array:
+    return values[:, 0] if values.shape[1] == 1 else values.sum(axis=1)
