@@ -53,14 +53,15 @@ def combine_statistics(statistics: Array, weights: Sequence[float] | None = None
 
 
 def _surprise(column: Array) -> Array:
-    """Minus the log tail share, with an exponential tail through the top quarter.
+    """Minus the log tail share. The largest value also gains by its lead over the next.
 
-    Ranks alone cannot tell a value far beyond the rest from one that is only just the largest.
+    Ranks cannot tell a value far beyond the rest from one that is only just the largest, which
+    matters when arrangements are few. The lead is measured on an exponential tail.
     """
-    logs, finite = -np.log(tail_shares(column[:, None])[:, 0]), np.isfinite(column)
-    top = logs > np.log(4) - TIE_TOLERANCE
-    if (top & finite).any() and (finite & ~top).any():
-        excess = column[top & finite] - column[finite & ~top].max()
-        logs[top & finite] = excess / excess.mean() - np.log(top.mean())
-        logs[top & ~finite] = logs.max() + 1
+    logs = -np.log(tail_shares(column[:, None])[:, 0])
+    largest = logs == logs.max()
+    rest = np.sort(column[~largest & np.isfinite(column)])
+    tail = rest[-(len(rest) // 4 + 1) :]
+    if np.isfinite(column[largest]).all() and tail.size and (scale := tail.mean() - tail[0]) > 0:
+        logs[largest] += np.log1p((column[largest].min() - rest[-1]) / scale)
     return logs

@@ -36,14 +36,19 @@ class LikelihoodCurve:
     log_ratios: Array
 
     @classmethod
-    def trace(cls, log_ratio: Callable[[float], float], showing: float) -> "LikelihoodCurve":
-        """Follow it up from below the log size `showing` until it has died, and refine its peak."""
+    def trace(
+        cls, log_ratio: Callable[[float], float], showing: float, seen: float
+    ) -> "LikelihoodCurve":
+        """Follow it from below the log size `showing` to past `seen`, until it has died."""
         known: dict[float, float] = {}
         for size in np.arange(showing - 2 * STEP, LARGEST_LOG_SIZE, STEP):
-            known[size] = log_ratio(size)
+            # Effects of a million SDs leave too few digits to go on.
+            if not np.isfinite(value := log_ratio(size)):
+                break
+            known[size] = value
             # Any prior in use falls at least as 1/size beyond a size of two.
             faded = known[size] - max(0, size - np.log(2))
-            if faded < max(0, *known.values()) - NEGLIGIBLE and len(known) > 3:
+            if faded < max(0, *known.values()) - NEGLIGIBLE and len(known) > 3 and size > seen:
                 break
         for _ in range(REFINEMENTS):
             curve = cls._through(known)
@@ -54,7 +59,7 @@ class LikelihoodCurve:
             wanted = [x for x in wanted if np.abs(np.array([*known]) - x).min() > reach / 2]
             if reach > STEP or not wanted:
                 return curve
-            known |= {size: log_ratio(size) for size in wanted}
+            known |= {size: value for size in wanted if np.isfinite(value := log_ratio(size))}
         return cls._through(known)
 
     @classmethod
@@ -65,7 +70,7 @@ class LikelihoodCurve:
         fine = np.interp(np.arange(0, len(sizes) - 1, 1 / FINE_POINTS), range(len(sizes)), sizes)
         below = sizes[0] + np.linspace(-4, 0, FINE_POINTS, endpoint=False)
         # The ratio starts out linear in the squared size, and ends linear in its log.
-        damping = 1 / (1 + np.exp(2 * (sizes[len(sizes) // 2] - np.r_[sizes, fine])))
+        damping = 1 / (1 + np.exp(2 * (sizes[0] + 4 * STEP - np.r_[sizes, fine])))
         spline = CubicSpline(sizes, ratios / damping[: len(sizes)])
         inside = spline(fine) * damping[len(sizes) :]
         return cls(np.r_[below, fine], np.r_[ratios[0] * np.exp(2 * (below - sizes[0])), inside])

@@ -29,14 +29,17 @@ class Scheme:
 
     Permuting their residuals on the nuisance is Smith's scheme (Winkler et al. 2014), and is
     permuting the labels when there are no covariates. Rotations (Langsrud 2005) draw them from a
-    normal law, with the rows' SDs in `scales`, and are exact for Gaussian rows. Random numbers
-    are dealt to the rows in `order`, so that a seed can mean the same however they were listed.
+    normal law, and are exact for Gaussian rows. Random numbers are dealt to the rows in `order`,
+    so that a seed can mean the same however they were listed.
+
+    `columns` are what is rearranged: an orthonormal basis of the tested residuals, and then any
+    that were added to move with them.
     """
 
     units: Units
     kind: Literal["permutations", "sign flips", "rotations"]
     order: Codes
-    scales: Array | None = None
+    columns: Array
 
     @classmethod
     def of(cls, units: Units, order: Codes | None = None) -> "Scheme":
@@ -45,15 +48,20 @@ class Scheme:
         strata = np.zeros(units.n, dtype=np.intp) if units.strata is None else units.strata
         moves = np.sum(centre_within(strata, free) ** 2) > units.q / 2
         order = np.arange(units.n) if order is None else order
-        return cls(units, "permutations" if moves and units.blocks is None else "sign flips", order)
+        permutes = moves and units.blocks is None
+        return cls(units, "permutations" if permutes else "sign flips", order, free)
 
-    def rotations(self, scales: Array) -> "Scheme":
-        return replace(self, kind="rotations", scales=scales)
+    def carrying(self, columns: Array) -> "Scheme":
+        return replace(self, columns=np.hstack([self.observed, columns]))
 
-    @cached_property
+    @property
     def observed(self) -> Array:
-        """The data's own columns, as a batch of one."""
-        return basis(self.units.free)[None]
+        """The data's own orthonormal columns."""
+        return self.columns[:, : self.units.q]
+
+    def bases(self, draws: Array) -> Array:
+        """Each draw's tested columns, free of the nuisance and orthonormal."""
+        return orthonormal(without_each(self.units.nuisance, draws[:, :, : self.units.q]))
 
     @cached_property
     def _strata(self) -> Codes:
@@ -82,13 +90,7 @@ class Scheme:
         # Up to q + 1 groups of one size can swap names without changing anything.
         if self._log_count(tested) > min(gammaln(self.units.q + 2), 6) - math.log(LEVEL):
             return False
-        arranged = without_each(self.units.nuisance, self._enumerate(tested))
-        return bool(self.is_observed(orthonormal(arranged)).mean() > LEVEL)
-
-    def is_observed(self, draws: Array) -> NDArray[np.bool_]:
-        """Which of these orthonormal draws span the data's own columns."""
-        overlaps = self.observed[0].T @ draws
-        return np.sum(overlaps**2, axis=(1, 2)) > self.units.q - 1e-6
+        return bool(spans(self.observed, self.bases(self._enumerate(tested))).mean() > LEVEL)
 
     def is_enumerated(self, n_resamples: int) -> bool:
         return self._log_count(self.units.free) < math.log(n_resamples + 1.5)
@@ -104,28 +106,31 @@ class Scheme:
         return name + " by subject" * (units.blocks is not None and self.kind != "rotations")
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
-        columns, order, back = self.observed[0], self.order, np.argsort(self.order)
+        columns, order, back = self.columns, self.order, np.argsort(self.order)
         if self.kind == "permutations":
             strata = None if self.units.strata is None else pd.factorize(self._strata[order])[0]
             return columns[permutations(order, strata)(rng, size)[:, back]]
         if self.kind == "sign flips":
             blocks = pd.factorize(self._blocks[order])[0][back]
             return sign_flips(self.units.count)(rng, size)[:, blocks, None] * columns
-        assert self.scales is not None
-        return rng.standard_normal((size, *columns.shape))[:, back] * self.scales[:, None]
+        normal = rng.standard_normal((size, *self.observed.shape))[:, back]
+        return np.tile(normal, columns.shape[1] // self.units.q)
 
     def _enumerate(self, columns: Array) -> Array:
         """Every arrangement, the data's own first."""
         if self.kind == "sign flips":
             signs = np.array(list(product([1.0], *[(1.0, -1.0)] * (self.units.count - 1))))
             return signs[:, self._blocks, None] * columns
-        classes = self._classes(columns)
-        own = np.unique(classes, return_index=True)[1][classes]
+        classes = self._classes(columns[:, : self.units.q])
         members = rows_of(self._strata)
-        ways = product(*(list(_arrangements(own[rows])) for rows in members))
-        orders = np.array([np.concatenate(way) for way in ways])
-        orders = orders[:, np.argsort(np.concatenate(members))]
-        return columns[orders[np.argsort((orders != own).any(axis=1), kind="stable")]]
+        ways = product(*(list(_arrangements(classes[rows])) for rows in members))
+        labels = np.array([np.concatenate(way) for way in ways])
+        labels = labels[:, np.argsort(np.concatenate(members))]
+        labels = labels[np.argsort((labels != classes).any(axis=1), kind="stable")]
+        # The rows of a class take that class's places in turn.
+        sources = self.order[np.argsort(classes[self.order], kind="stable")]
+        places = self.order[np.argsort(labels[:, self.order], axis=1, kind="stable")]
+        return columns[sources[np.argsort(places, axis=1)]]
 
     def resample(self, statistic: Callable[[Array], Array], options: Options, most: int) -> Array:
         """`statistic` of the data's own columns in row 0, and then of each resample.
@@ -137,8 +142,8 @@ class Scheme:
         size = batch_size_for(self.units.n * self.units.q, most)
         if not self.is_enumerated(options.n_resamples):
             draws = options.resample(statistic, self.draw, size)
-            return np.concatenate([statistic(self.observed), draws])
-        every = self._enumerate(self.observed[0])
+            return np.concatenate([statistic(self.columns[None]), draws])
+        every = self._enumerate(self.columns)
         batches = [every[start : start + size] for start in range(0, len(every), size)]
         settings: dict = {"n_jobs": options.n_jobs, "progressbar": options.progressbar}
         return np.concatenate(parallel_map(statistic, batches, **settings))
@@ -146,9 +151,9 @@ class Scheme:
     def others(self, rng: np.random.Generator, size: int) -> Array:
         """At most `size` arrangements, none of them equivalent to the data's own."""
         enumerated = self.is_enumerated(size)
-        draws = self._enumerate(self.observed[0]) if enumerated else self.draw(rng, size)
-        bases = orthonormal(without_each(self.units.nuisance, draws))
-        return draws[~self.is_observed(bases) & bases.any(axis=1).all(axis=1)]
+        draws = self._enumerate(self.columns) if enumerated else self.draw(rng, size)
+        bases = self.bases(draws)
+        return draws[~spans(self.observed, bases) & bases.any(axis=1).all(axis=1)]
 
 
 def _arrangements(items: Codes) -> Iterator[Codes]:
@@ -180,3 +185,8 @@ def orthonormal(draws: Array) -> Array:
     values, vectors = np.linalg.eigh(draws.swapaxes(1, 2) @ draws)
     real = values > 1e-12 * values[:, -1:]
     return draws @ (vectors * (real / np.sqrt(values.clip(1e-300)))[:, None])
+
+
+def spans(columns: Array, bases: Array) -> NDArray[np.bool_]:
+    """Which of these orthonormal bases span the same space as the orthonormal `columns`."""
+    return np.sum((columns.T @ bases) ** 2, axis=(1, 2)) > columns.shape[1] - 1e-6

@@ -16,7 +16,7 @@ def decorrelated(products: RowProducts) -> Gram:
     The ridge is that model's, fitted under H0. It is small for a few variables, where the
     statistic becomes Hotelling's, and large for independent ones, where nothing changes.
     """
-    units, p = products.study.units, products.study.p
+    units, p = products.study.units, products.rank_or_width
     m, (values, vectors) = units.df + units.q, products.gram.spectrum
     model = FixedRows(values, vectors, m, p, np.empty((units.n, 0)))
     ridge = float(np.exp(laplace(model, 0.0, model.start)[0].sum()))
@@ -24,7 +24,7 @@ def decorrelated(products: RowProducts) -> Gram:
         return Gram([vectors * np.sqrt(values / (values + ridge))])
     if len(values) == m < p:
         least = values[-1] / 2
-        values, vectors = np.linalg.eigh(products.gram.matrix - products.self_influence)
+        values, vectors = np.linalg.eigh(products.gram.matrix - products.self_influence())
         values = values.clip(least)
         vectors -= units.nuisance @ (units.nuisance.T @ vectors)
     kernel = vectors * (values / (values + ridge)) @ vectors.T

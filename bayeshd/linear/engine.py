@@ -1,5 +1,6 @@
 """One fit of a study, from which its test, its Bayes factor and its tables all follow."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -7,12 +8,13 @@ import numpy as np
 from bayeshd.core.gram import Array, Gram
 from bayeshd.core.resampling import Options
 from bayeshd.design import Scheme
-from bayeshd.design.schemes import orthonormal, without_each
+from bayeshd.design.schemes import spans
 from bayeshd.linear.decorrelated import decorrelated
 from bayeshd.linear.few_variables import log_few_variables
 from bayeshd.linear.kernels import Kernel, TallKernel
 from bayeshd.linear.products import RowProducts
 from bayeshd.linear.study import Study
+from bayeshd.linear.unlike import straightened
 from bayeshd.linear.variables import VariableFits
 from bayeshd.linear.widespread import WidespreadModel
 
@@ -35,25 +37,23 @@ class Engine:
 
     @cached_property
     def widespread(self) -> WidespreadModel:
-        return WidespreadModel(self.products, self.fits.regression)
+        return WidespreadModel(self.products, self.fits.regression, self.fits.skewness)
 
     @cached_property
     def scheme(self) -> Scheme:
         """The design's own, or rotations if that has too few arrangements to reject."""
-        scheme = self.study.scheme
-        if scheme.is_too_coarse:
-            return scheme.rotations(np.sqrt(self.fits.regression.variances))
-        return scheme
+        scheme = self.fits.scheme
+        return replace(scheme, kind="rotations") if self.study.scheme.is_too_coarse else scheme
 
     def _kernel(self, gram: Gram) -> Kernel | TallKernel:
         units = self.study.units
         if gram.is_tall:
-            return TallKernel(gram, units.nuisance, self.scheme.observed[0])
+            return TallKernel(gram, units.nuisance, self.scheme.observed)
         return Kernel(gram.matrix, units.nuisance, units.blocks)
 
     def statistics(self, options: Options, scheme: Scheme | None = None) -> dict[str, Array]:
         """The parts of the omnibus test: the data's value first, then those of the resamples."""
-        fits, nuisance, scheme = self.fits, self.study.units.nuisance, scheme or self.scheme
+        fits, scheme = self.fits, scheme or self.scheme
         kernels = {}
         if not self.study.scheme.is_too_coarse:
             clean = self.products.clean
@@ -62,10 +62,11 @@ class Engine:
             kernels["decorrelated"] = self._kernel(decorrelated(self.products))
 
         def statistic(draws: Array) -> Array:
-            bases = orthonormal(without_each(nuisance, draws))
-            largest, mean = fits.largest_and_mean_scores(draws)
-            z = [kernel.z(bases) for kernel in kernels.values()] or [mean]
-            return np.column_stack([z[0], largest, *z[1:], scheme.is_observed(bases)])
+            bases = scheme.bases(draws)
+            own, (largest, mean) = spans(scheme.observed, bases), fits.largest_and_mean(draws)
+            sums = [kernel.z(bases) for kernel in kernels.values()]
+            sums = [np.where(own, straightened(z, fits.skewness), z) for z in sums] or [mean]
+            return np.column_stack([sums[0], largest, *sums[1:], own])
 
         table = scheme.resample(statistic, options, RESAMPLES_PER_BATCH)
         # Rounding must not set the data's own arrangement apart from its repeats and mirror images.

@@ -10,6 +10,7 @@ import numpy as np
 from bayeshd.core.gram import Array, Gram
 from bayeshd.core.permutations import Codes
 from bayeshd.design.algebra import without
+from bayeshd.design.schemes import spans
 
 MOST_STEPS = 100
 TOLERANCE = 1e-10
@@ -97,7 +98,7 @@ class TallKernel:
         excess = np.sum(self._gram.forms(columns) - columns**2 @ self._own, axis=0)
         variance = np.sum((bases.swapaxes(1, 2) * self._margins @ bases) ** 2, axis=(1, 2))
         variance /= self._margins.sum()
-        is_own = np.sum((self._observed.T @ bases) ** 2, axis=(1, 2)) > len(columns) - 1e-6
+        is_own = spans(self._observed, bases)
         return excess / np.sqrt(2 * np.maximum(variance, self._exact * is_own).clip(1e-300))
 
 

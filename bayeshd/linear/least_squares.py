@@ -51,12 +51,16 @@ class ColumnFits(NamedTuple):
         alone = ((self.room < NO_ROOM) & (self.influence > NO_ROOM)).any(axis=0)
         return (self.variances < 1 / NO_ROOM) & (self.df >= 1) & ~alone
 
-    def sandwich(self, squares: Array) -> Array:
-        """The HC2 estimate of the noise in the tested direction, from the squared residuals."""
+    def sandwich_ratio(self, squares: Array, least: Array | float) -> Array:
+        """The HC2 variance of the estimates over the pooled one, from the squared residuals.
+
+        It is one for a column whose squares add up to less than `least`.
+        """
         weights = self.influence / np.maximum(self.room, NO_ROOM) / len(self.coefficients)
-        if weights.shape[1] == 1:
-            return weights[:, 0] @ squares
-        return np.einsum("ij,ij->j", weights, squares)
+        shared = weights.shape[1] == 1
+        sandwich = weights[:, 0] @ squares if shared else np.einsum("ij,ij->j", weights, squares)
+        total = squares.sum(axis=0)
+        return np.where(total >= least, sandwich * self.df / np.maximum(total, least), 1)
 
 
 @dataclass(frozen=True, eq=False)

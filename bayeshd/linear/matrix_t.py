@@ -60,10 +60,9 @@ def laplace(model: Posterior, g: float, theta: Array) -> tuple[Array, float]:
                 break
             step /= 2
         else:
-            gain = 0.0
             break
         theta, (value, gradient, hessian) = theta + step, trial
-    return theta, value + gain / 2 - float(np.log(np.diag(root)).sum())
+    return theta, value + min(gain, SETTLED) / 2 - float(np.log(np.diag(root)).sum())
 
 
 def _cholesky(matrix: Array) -> Array | None:

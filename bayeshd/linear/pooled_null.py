@@ -12,33 +12,41 @@ from scipy.special import chdtri
 
 from bayeshd.core.gram import Array
 
-# Scores are counted in bins of equal width in their square root, from the nominal 20% point on.
+# Scores are counted in bins of equal width in their log, from the nominal 20% point on.
 FIRST_TAIL = 0.2
 BIN_WIDTH = 0.01
-N_BINS = 4000
+N_BINS = 600
 # Beyond the point that this many draws reach, the tail is extrapolated.
 LEAST_COUNT = 10
 
 
 @dataclass(frozen=True, eq=False)
 class PooledNull:
-    """Log tail shares at rising χ² scores. It starts at score 0, with share 1."""
+    """Log tail shares at rising χ² scores."""
 
     scores: Array
     logs: Array
 
     @classmethod
-    def of(cls, tiles: Iterable[Array], q: int) -> "PooledNull":
-        first, counts, total = float(chdtri(q, FIRST_TAIL)), np.zeros(N_BINS), 0
-        for scores in tiles:
-            roots = np.sqrt(scores[scores > first]) - first**0.5
-            bins = np.minimum(roots / BIN_WIDTH, N_BINS - 1).astype(np.intp)
-            counts += np.bincount(bins, minlength=N_BINS)
-            total += scores.size
-        reaching = np.cumsum(counts[::-1])[::-1]
+    def of(cls, tiles: Iterable[tuple[slice, Array]], count: int, p: int, q: int) -> "PooledNull":
+        """From the scores of `count` arrangements by p variables, a tile at a time.
+
+        An arrangement that lines up with a factor shared by the variables inflates them all. That
+        says nothing about the shape of their tail, so its scores are scaled back first.
+        """
+        first, counts = float(chdtri(q, FIRST_TAIL)), np.zeros((count, N_BINS))
+        for some, scores in tiles:
+            cells = np.flatnonzero(scores > first)
+            bins = np.minimum(np.log(scores.take(cells) / first) / BIN_WIDTH, N_BINS - 1)
+            places = cells // scores.shape[1] * N_BINS + bins.astype(np.intp)
+            counts[some] += np.bincount(places, minlength=len(scores) * N_BINS).reshape(-1, N_BINS)
+        shares = counts.sum(axis=1) / p - 2 * np.sqrt(FIRST_TAIL * (1 - FIRST_TAIL) / p)
+        shifts = np.log(first / chdtri(q, shares.clip(FIRST_TAIL, 0.99))) // BIN_WIDTH
+        bins = np.arange(N_BINS) - shifts.clip(0).astype(np.intp)[:, None]
+        pooled = np.bincount(bins[bins >= 0], counts[bins >= 0], N_BINS)
+        reaching = np.cumsum(pooled[::-1])[::-1]
         known = np.flatnonzero(reaching >= LEAST_COUNT)
-        edges = (first**0.5 + BIN_WIDTH * known) ** 2
-        return cls(edges, np.log(reaching[known] / max(total, 1)))
+        return cls(first * np.exp(BIN_WIDTH * known), np.log(reaching[known] / max(count * p, 1)))
 
     def log_tail(self, scores: Array) -> Array:
         """Minus infinity where the draws say nothing."""
@@ -46,5 +54,5 @@ class PooledNull:
             return np.full(len(scores), -np.inf)
         # A score is compared with the lower edge of its bin, so that its ties count.
         place = np.searchsorted(self.scores, scores, side="right") - 1
-        logs = np.where(place < 0, -np.inf, self.logs[place])
-        return np.where(place == len(self.scores) - 1, logs * scores / self.scores[-1], logs)
+        logs = self.logs[place] * np.maximum(1, scores / self.scores[-1] / np.exp(BIN_WIDTH))
+        return np.where(place < 0, -np.inf, logs)

@@ -1,12 +1,12 @@
 """The rows' inner products over standardised columns, for the widespread test and model."""
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable
 
 import numpy as np
 
 from bayeshd.core.gram import Array, Gram
-from bayeshd.design.algebra import without
+from bayeshd.design import Units
+from bayeshd.design.algebra import basis, without
 from bayeshd.linear.kernels import hollow, project
 from bayeshd.linear.least_squares import NO_ROOM, Regression
 from bayeshd.linear.study import Block, Study
@@ -34,41 +34,58 @@ class RowProducts:
     """
 
     def __init__(self, study: Study) -> None:
-        self.study, units, n = study, study.units, study.units.n
+        self.study, units = study, study.units
         self.gram, self.clean = study.gram, None
-        self._regression = Regression(units, np.ones(n))
-        if study.gram.is_tall:
-            return
-        self._regression = regression = Regression(units, _own_variances(study))
-        plain, clean = np.zeros((n, n)), np.zeros((n, n))
-        for block, whitened, _ in self._standardised():
-            plain += whitened @ whitened.T
-            clean += _leave_two_out(whitened, regression, block.observed)
-        sds = np.sqrt(np.outer(regression.variances, regression.variances))
-        self.gram = Gram.from_matrix(project(units.nuisance, plain * sds))
-        clean = hollow(clean, regression.nuisance, units.blocks) * sds
-        self.clean = hollow(clean, units.nuisance, units.blocks)
-
-    def _standardised(self) -> Iterator[tuple[Block, Array, Array]]:
-        for block in self.study.blocks():
-            yield block, *_whiten(self._regression, block)
+        self._regression = Regression(units, np.ones(units.n))
+        if not study.gram.is_tall:
+            self._regression = _own_variances(units, study.pilot)
+            plain, self.clean = _products(self._regression, study.blocks())
+            self.gram = Gram.from_matrix(plain)
 
     def table(self) -> tuple[Array, Array]:
         """The standardised null residuals, and the SDs that were divided out."""
-        parts = [(values, block.scales * sds) for block, values, sds in self._standardised()]
-        values, sds = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
-        return without(self.study.units.nuisance, values / self._regression.weights), sds
+        whole = Block.join(list(self.study.blocks()))
+        values, sds = _whiten(self._regression, whole)
+        return without(self.study.units.nuisance, values / self._regression.weights), whole.scales * sds
 
-    @cached_property
+    @property
+    def rank_or_width(self) -> int:
+        """The number of columns, or their rank if that is less than it could be."""
+        rank, units, p = len(self.gram.spectrum[0]), self.study.units, self.study.p
+        return rank if rank < min(p, units.df + units.q) else p
+
     def self_influence(self) -> Array:
         """The part of `gram` that comes from each row's share in its own column's scale."""
         assert self.clean is not None
-        plain = hollow(self.gram.matrix, self.study.units.nuisance, self.study.units.blocks)
-        agreement = np.vdot(plain, self.clean)
-        # With three or four rows, nothing is left of a hollow kernel but rounding error.
-        if agreement <= (NO_ROOM * self.gram.diagonal.mean()) ** 2:
-            return np.zeros_like(plain)
-        return plain - self.clean * np.vdot(plain, plain) / agreement
+        return _difference(self.gram.matrix, self.clean, self.study.units, np.empty((self.gram.n, 0)))
+
+
+def self_influence_of(block: Block, units: Units) -> Array:
+    """The same for these columns alone, per column. It is not judged by the tested direction."""
+    plain, clean = _products(_own_variances(units, block), [block])
+    return _difference(plain, clean, units, basis(units.free)) / len(block.columns)
+
+
+def _difference(plain: Array, clean: Array, units: Units, apart_from: Array) -> Array:
+    """Of the two kernels, once they are on one scale outside the columns `apart_from`."""
+    least, plain = (NO_ROOM * np.diag(plain).mean()) ** 2, hollow(plain, units.nuisance, units.blocks)
+    one, other = project(apart_from, plain), project(apart_from, clean)
+    # With three or four rows, nothing is left of a hollow kernel but rounding error.
+    if (agreement := np.vdot(one, other)) <= least:
+        return np.zeros_like(plain)
+    return plain - clean * np.vdot(one, one) / agreement
+
+
+def _products(regression: Regression, blocks: Iterable[Block]) -> tuple[Array, Array]:
+    units = regression.units
+    plain, clean = np.zeros((2, units.n, units.n))
+    for block in blocks:
+        whitened, _ = _whiten(regression, block)
+        plain += whitened @ whitened.T
+        clean += _leave_two_out(whitened, regression, block.observed)
+    sds = np.sqrt(np.outer(regression.variances, regression.variances))
+    clean = hollow(clean, regression.nuisance, units.blocks) * sds
+    return project(units.nuisance, plain * sds), hollow(clean, units.nuisance, units.blocks)
 
 
 def _whiten(regression: Regression, block: Block) -> tuple[Array, Array]:
@@ -83,13 +100,13 @@ def _whiten(regression: Regression, block: Block) -> tuple[Array, Array]:
     return np.divide(values, sds, out=values), sds
 
 
-def _own_variances(study: Study) -> Array:
+def _own_variances(units: Units, pilot: Block) -> Regression:
     """A variance for each row, shrunk as its prior and the number of columns dictate."""
-    pilot, logs = study.pilot, np.zeros(study.units.n)
+    logs = np.zeros(units.n)
     seen = np.full(len(logs), len(pilot.columns)) if pilot.observed is None else pilot.observed.sum(1)
     kept = ROW_SD**2 / (ROW_SD**2 + 2 / np.maximum(seen, 1))
     for _ in range(MOST_STEPS):
-        regression = Regression(study.units, np.exp(logs))
+        regression = Regression(units, np.exp(logs))
         values, _ = _whiten(regression, pilot)
         # One more column that fits exactly keeps the logarithm of a row of zeros finite.
         ratios = (np.einsum("ij,ij->i", values, values) / regression.null_room + 1) / (seen + 1)
@@ -97,7 +114,7 @@ def _own_variances(study: Study) -> Array:
         previous, logs = logs, kept * (target - target.mean())
         if np.abs(logs - previous).max() < SETTLED:
             break
-    return np.exp(logs) / np.exp(logs).mean()
+    return Regression(units, np.exp(logs) / np.exp(logs).mean())
 
 
 def _leave_two_out(values: Array, regression: Regression, observed: Array | None) -> Array:

@@ -28,39 +28,36 @@ def row_variances(units: Units, pilot: Block) -> tuple[Array, float]:
     """The variances, and the share of them that a single variable would have decided itself.
 
     They are fitted by scoring to the rows' mean squared residuals, like the array weights of
-    Ritchie et al. (2006). The scatter of those means shows how many independent variables stand
-    behind them. A variable's own noise must not set its weights, so that share is taken out.
+    Ritchie et al. (2006). The share is one over the effective number of independent variables.
     """
     slopes, p = spread_columns(units), len(pilot.columns)
     columns = np.column_stack([np.ones(units.n), slopes])
-    if p == 1:
-        return np.ones(units.n), 1.0
     coefficients, ridge = np.zeros(columns.shape[1]), np.r_[0, [SLOPE_SD**-2] * slopes.shape[1]]
     for _ in range(MOST_STEPS):
         fits = Regression(units, np.exp(columns @ coefficients)).fit(pilot.values, pilot.observed)
-        squares = np.square(fits.residuals, out=fits.residuals)
+        squares = fits.residuals**2
         totals = squares.sum(axis=0)
-        varies = totals > NO_ROOM * (totals + fits.explained).clip(0, 1) * NO_ROOM
+        varies = totals > NO_ROOM**3
         count = max(1, varies.sum())
         room = np.broadcast_to(fits.room, squares.shape) @ varies / count + NO_ROOM
         excess = squares @ (varies * fits.df / np.where(varies, totals, 1)) / count - room
         # Standardising a column by its own SD flattens the response to a change in variances.
         information = (columns.T * room) @ columns * units.df / (units.df + 2)
-        noise = _dispersion(excess, room, columns, units.df, p)
+        own_share = _own_share(fits.residuals[:, varies], units.df, p)
+        noise = 2 * own_share
         score = columns.T @ excess - noise * ridge * coefficients
         step = np.linalg.solve(information + np.diag(noise * ridge + NO_ROOM), score)
         largest = np.abs(slopes @ step[1:]).max()
         coefficients[1:] += step[1:] / max(1, largest / 2)
         if largest < SETTLED:
             break
-    own_share = noise / 2
-    return np.exp((1 - own_share) * (columns @ coefficients)), own_share
+    return np.exp(columns @ coefficients), own_share
 
 
-def _dispersion(excess: Array, room: Array, columns: Array, df: int, p: int) -> float:
-    """The variance of a row's mean square: 2/p for independent columns, and 2 for only one."""
-    root = np.sqrt(room)
-    span = basis(columns * root[:, None])
-    left = excess / root - span @ (span.T @ (excess / root))
-    spare = room @ (1 - np.sum(span**2, axis=1))
-    return float(np.clip(left @ left / max(spare, NO_ROOM) * (df + 2) / df, 2 / p, 2))
+def _own_share(residuals: Array, df: int, p: int) -> float:
+    """The variables' mean squared correlation: 1/p for independent columns, and 1 for only one."""
+    if df < 2 or not residuals.size:
+        return 1 / p
+    rows = residuals / np.linalg.norm(residuals, axis=0)
+    gram = rows @ rows.T if len(rows) < rows.shape[1] else rows.T @ rows
+    return float(np.clip((df * np.vdot(gram, gram) / np.trace(gram) ** 2 - 1) / (df - 1), 1 / p, 1))

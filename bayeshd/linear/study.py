@@ -13,13 +13,12 @@ from bayeshd.data import Shape
 from bayeshd.design import Design, Scheme, Units
 from bayeshd.design.algebra import without
 from bayeshd.display.numbers import format_list
-from bayeshd.linear.dependence import with_dependent_directions
+from bayeshd.linear.dependence import MOST_ROWS, without_quiet_directions
 from bayeshd.linear.least_squares import Regression
 
 MOST_CACHED_CELLS = 2**24
 PILOT_CELLS = 2**17
 LEAST_PILOT_COLUMNS = 200
-MOST_ROWS_TO_CHECK = 2000
 ROUNDING = 1e-13
 
 
@@ -122,13 +121,13 @@ class _Scan:
 
 
 def _smallest_gaps(values: Array) -> Array:
-    """A constant column's gap is its distance from zero."""
+    """A constant column shows none, and gets the one that its own sum of squares would take."""
     ordered = np.array(values.T, order="C")
     ordered.sort(axis=1)
     gaps = np.diff(ordered, axis=1)
     gaps[gaps == 0] = np.inf
     least = np.fmin.reduce(gaps, axis=1, initial=np.inf)
-    return np.where(np.isfinite(least), least, np.abs(ordered[:, 0]))
+    return np.where(np.isfinite(least), least, np.abs(ordered[:, 0]) * np.sqrt(2 * len(values)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,9 +167,9 @@ class Study:
     def _scan(self) -> _Scan:
         scan = _Scan(self, self.design.units)
         p = len(scan.summary[0])
-        if not scan.units.df + scan.units.q < p or scan.units.n > MOST_ROWS_TO_CHECK:
+        if not scan.units.df + scan.units.q < p or scan.units.n > MOST_ROWS:
             return scan
-        units = with_dependent_directions(scan.units, scan.gram.matrix, p)
+        units = without_quiet_directions(scan.units, scan.gram.matrix, p, only_dependent=True)
         return scan if units is scan.units else _Scan(self, units)
 
     @property
@@ -257,7 +256,7 @@ class Study:
         scarce = not self.p and any(list(self.left_out.values())[1])
         if scarce:
             raise ValueError(f"{method} has no variable to work on. {' '.join(self.notes)}")
-        tested = self.design.scheme.observed[0]
+        tested = self.design.scheme.observed
         residuals = (without(tested, block.values) for block in self.blocks())
         if not self.p or (not self.units.nuisance.size and not any(np.abs(r).max() > 1e-9 for r in residuals)):
             raise no_variation(method)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,15 +10,14 @@ from scipy.special import betaincinv, fdtrc
 
 from bayeshd.core.gram import Array
 from bayeshd.core.permutations import Codes
-from bayeshd.design.schemes import orthonormal, without_each
+from bayeshd.design.schemes import orthonormal, spans, without_each
 from bayeshd.linear.least_squares import NO_ROOM, ColumnFits, Regression
 from bayeshd.linear.moderation import variance_prior
 from bayeshd.linear.pooled_null import PooledNull
 from bayeshd.linear.row_variances import row_variances
-from bayeshd.linear.study import PILOT_CELLS, Block, Study
+from bayeshd.linear.study import Block, Study
+from bayeshd.linear.unlike import f_tail, measure_unlikeness
 
-SHUFFLED_COLUMNS = 3000
-MOST_SHUFFLES = 200
 POOLED_DRAWS = 2_500_000
 POOLED_RESAMPLES = (50, 999)
 # Single precision is twice as fast. Small tables stay in double, where ties are likely.
@@ -57,7 +56,10 @@ class VariableFits:
         self.study, units = study, study.units
         pilot = study.pilot
         variances, own_share = row_variances(units, pilot)
-        self.regression = Regression(units, variances)
+        # A variable's own noise must not set its weights, so the sandwich takes over that share.
+        self.regression = Regression(units, variances ** (1 - own_share))
+        self.scheme = study.scheme.carrying(self.regression.tested)
+        self._unweighted = variances**own_share
         self._dtype: DTypeLike = "f4" if units.n * study.p >= LEAST_CELLS_FOR_SINGLE else "f8"
         self._kept: list[Prepared] = []
         parts = []
@@ -74,11 +76,11 @@ class VariableFits:
         own = np.maximum(self.squares, self._least)
         prior = variance_prior(own / self.residual_df * self.scales**2, self.residual_df)
         self.prior_df, self._lent = prior.df, prior.df * prior.scale / self.scales**2
-        chance = self._chance_scatter(pilot)
-        scatter = np.mean((ratio - 1) ** 2)
-        real = 1 - chance / scatter if scatter > max(chance, NO_ROOM) else 0.0
+        chance, real, self.skewness = measure_unlikeness(study, self.regression)
+        self._chance = chance - self._sandwich_noise(self.regression.tested[None], 1.0)[0]
         self.trust = real + (1 - real) * own_share
-        self.df = 2 / (2 / (self.residual_df + prior.df) + self.trust * chance)
+        self._pooled_df = self.residual_df + prior.df
+        self.df = 2 / (2 / self._pooled_df + self.trust * self._scatter(self.regression.tested[None]))
         pooled = (own + self._lent) / (self.residual_df + prior.df)
         noise = pooled * np.maximum(1 + self.trust * (ratio - 1), self._least / own)
         self.f, self.noise = self.explained / units.q / noise, noise * self.scales**2
@@ -95,24 +97,19 @@ class VariableFits:
         # column is taken to have one row off by one step.
         least = np.maximum(block.steps**2 / 2 / self.regression.variances.mean(), 1e-24)
         least = np.where(total > 1e-24, np.minimum(least, total), least)
-        ratio = _ratio(fits.sandwich(squares), total, least, fits.df)
+        ratio = fits.sandwich_ratio(squares, least)
         rows = fits.explained, total, least, ratio, fits.df, block.scales, fits.variances
         return np.vstack([np.broadcast_arrays(*rows), fits.coefficients])
 
-    def _chance_scatter(self, pilot: Block) -> float:
-        """The mean of (R - 1)² once the residuals are shuffled across the rows."""
-        order, rng = self.study.scheme.order, np.random.default_rng(0)
-        count = np.clip(SHUFFLED_COLUMNS // len(pilot.columns), 2, MOST_SHUFFLES)
-        count = min(count, max(2, PILOT_CELLS // pilot.values.size))
-        rows = rng.permuted(np.tile(order, (count, 1)), axis=1)[:, np.argsort(order)].T
-        fits = self.regression.fit(pilot.values, pilot.observed)
-        seen = None if pilot.observed is None else pilot.observed[rows].reshape(len(rows), -1)
-        fits = self.regression.fit_whitened(fits.null_residuals[rows].reshape(len(rows), -1), seen)
-        squares = np.square(fits.residuals, out=fits.residuals)
-        total = squares.sum(axis=0)
-        ratios = _ratio(fits.sandwich(squares), total, NO_ROOM, fits.df)
-        usable = np.broadcast_to(fits.is_estimable, ratios.shape)
-        return float(np.sum((ratios[usable] - 1) ** 2) / max(1, usable.sum()))
+    def _sandwich_noise(self, bases: Array, variances: Array | float) -> Array:
+        """The relative variance of the sandwich for Gaussian rows, as Satterthwaite would have it."""
+        influence = np.sum(bases**2, axis=2)
+        room, parts = np.maximum(self.regression.null_room - influence, NO_ROOM), influence * variances
+        return 2 * np.sum(parts**2 / room, axis=1) / parts.sum(axis=1).clip(NO_ROOM) ** 2
+
+    def _scatter(self, bases: Array) -> Array:
+        """The variance of R by chance, for each set of tested columns."""
+        return np.maximum(self._chance + self._sandwich_noise(bases, self._unweighted), 0)
 
     def _prepare(self, block: Block, fits: ColumnFits, part: slice) -> Prepared:
         residuals = fits.null_residuals.astype(self._dtype)
@@ -127,18 +124,17 @@ class VariableFits:
 
     def score(self, f: Array, part: slice = slice(None)) -> Array:
         """Nearly the χ² value with the same tail as F, so that variables can be compared."""
-        q, df = self.study.units.q, self.df[part].astype(f.dtype)
-        return (df + (q / 2 - 1)).clip(0.25) * np.log(1 + f * (q / df))
+        q, df = self.study.units.q, self._pooled_df[part].astype(f.dtype)
+        return _score_factor(df, q) * np.log(1 + f * (q / df))
 
     def resampled(self, draws: Array) -> Iterator[tuple[slice, slice, Array]]:
-        """F for some of these tested columns and some of the variables, a tile at a time.
+        """F for some of these draws of `scheme` and some of the variables, a tile at a time.
 
         With missing cells the tested columns are not fitted anew to each variable's rows, but
         only rescaled.
         """
-        regression, q, dtype = self.regression, draws.shape[2], self._dtype
-        bases = orthonormal(without_each(regression.nuisance, draws * regression.weights))
-        bases = np.ascontiguousarray(bases.swapaxes(1, 2))
+        regression, q, dtype = self.regression, self.study.units.q, self._dtype
+        bases = np.ascontiguousarray(self._bases(draws).swapaxes(1, 2))
         influence = np.sum(bases**2, axis=1)
         weights = influence / np.maximum(regression.null_room - influence, NO_ROOM) / q
         weighted = bases * weights[:, None]
@@ -181,28 +177,40 @@ class VariableFits:
                 explained *= whole_df / q
                 yield some, part, np.divide(explained, noise, out=explained)
 
-    def largest_and_mean_scores(self, draws: Array) -> tuple[Array, Array]:
+    def largest_and_mean(self, draws: Array) -> tuple[Array, Array]:
+        """For each draw: minus the log of the smallest p-value, and the mean score.
+
+        The spreads and skews that differ do so along the data's own arrangement, and add to the
+        noise of that one alone.
+        """
         largest, total = np.zeros((2, len(draws)))
         for some, part, f in self.resampled(draws):
             scores = self.score(f, part)
             np.maximum(largest[some], scores.max(axis=1), out=largest[some])
             total[some] += scores.sum(axis=1)
-        return largest, total / self.study.p
+        q, df, bases = self.study.units.q, np.median(self._pooled_df), self._bases(draws)
+        f, own = np.expm1(largest / _score_factor(df, q)) * df / q, spans(self.regression.tested, bases)
+        df = 2 / (2 / df + np.where(own, self.trust, self.trust**2) * self._scatter(bases))
+        tails = np.where(own, f_tail(f, q, df, self.skewness), f_tail(f, q, df))
+        return -np.log(tails.clip(1e-300)), total / self.study.p
+
+    def _bases(self, draws: Array) -> Array:
+        return orthonormal(without_each(self.regression.nuisance, draws[:, :, -self.study.units.q :]))
 
     @cached_property
     def pooled_null(self) -> PooledNull:
         """The scores of all variables under other arrangements, from a fixed seed."""
         count = int(np.clip(POOLED_DRAWS // self.study.p, *POOLED_RESAMPLES))
-        draws = self.study.scheme.others(np.random.default_rng(0), count)
+        draws = self.scheme.others(np.random.default_rng(0), count)
         tiles = self.resampled(draws) if len(draws) else ()
-        scores = (self.score(f, part) for _, part, f in tiles)
-        return PooledNull.of(scores, self.study.units.q)
+        scores = ((some, self.score(f, part)) for some, part, f in tiles)
+        return PooledNull.of(scores, len(draws), self.study.p, self.study.units.q)
 
     @cached_property
     def log_pvalues(self) -> Array:
         """The larger of the F law's p-value and the pooled null's."""
         q = self.study.units.q
-        nominal = np.log(fdtrc(q, self.df, self.f).clip(1e-300))
+        nominal = np.log(f_tail(self.f, q, self.df, self.skewness).clip(1e-300))
         return np.maximum(nominal, self.pooled_null.log_tail(self.score(self.f)))
 
     def calibrated_f(self, chosen: Codes | slice = slice(None)) -> Array:
@@ -216,8 +224,8 @@ class VariableFits:
         return calibrated
 
 
-def _ratio(sandwich: Array, total: Array, least: Array | float, df: Array) -> Array:
-    return np.where(total >= least, sandwich * df / np.maximum(total, least), 1)
+def _score_factor(df: Any, q: int) -> Any:
+    return np.maximum(df + (q / 2 - 1), 0.25)
 
 
 def _sum_columns(values: Array) -> Array:

@@ -6,17 +6,21 @@ import numpy as np
 
 from bayeshd.core.gram import Array, Gram
 from bayeshd.core.scale_priors import LikelihoodCurve
-from bayeshd.design.algebra import without
-from bayeshd.linear.least_squares import Regression
+from bayeshd.design.algebra import basis, without
+from bayeshd.linear.dependence import MOST_ROWS, without_quiet_directions
+from bayeshd.linear.kernels import project
+from bayeshd.linear.least_squares import NO_ROOM, Regression
 from bayeshd.linear.matrix_t import LOG_SCALE_SD, FixedRows, FreeRows, Posterior, laplace
-from bayeshd.linear.products import ROW_SD, RowProducts
+from bayeshd.linear.products import ROW_SD, RowProducts, self_influence_of
 from bayeshd.linear.row_variances import SLOPE_SD, spread_columns
+from bayeshd.linear.unlike import with_chance_effects
 
 # The median of the half-Cauchy prior on the size of the standardised effects.
 WIDESPREAD_SCALE = 0.2
 # Each step of the full fit costs n³. With more rows, their relative variances are known well
 # enough to be plugged in.
 MOST_FREE_ROWS = 300
+DWARFS = 100
 
 
 class WidespreadModel:
@@ -24,6 +28,12 @@ class WidespreadModel:
 
     Attributes
     ----------
+    span : ndarray
+        An orthonormal basis of the nuisance.
+    p : int
+        The number of variables or, if they are collinear, of their principal components.
+    gram : Gram
+        Of those p columns.
     tested : ndarray
         The tested columns, scaled so that their coefficients are exchangeable.
     offset, columns, sds : ndarray
@@ -31,9 +41,15 @@ class WidespreadModel:
         The first column is constant.
     """
 
-    def __init__(self, products: RowProducts, regression: Regression) -> None:
-        self.products, self._regression = products, regression
-        units, self.p = products.study.units, products.study.p
+    def __init__(self, products: RowProducts, regression: Regression, skewness: float) -> None:
+        self.products, self._regression, self._skewness = products, regression, skewness
+        units, self.p, self.gram = products.study.units, products.rank_or_width, products.gram
+        if self.p < products.study.p:
+            self.gram = Gram([self.gram.factor * np.sqrt(self.p / products.study.p)])
+        elif units.df + units.q < self.p and units.n <= MOST_ROWS:
+            units = without_quiet_directions(units, self.gram.matrix, self.p, only_dependent=False)
+            self.gram = Gram.from_matrix(project(units.nuisance, self.gram.matrix))
+        self.span, self.m, self._units = units.nuisance, units.df + units.q, units
         self.tested, self.offset = units.free @ units.prior_root, np.zeros(units.n)
         self.columns, self.sds = np.ones((units.n, 1)), np.array([LOG_SCALE_SD])
         if units.n > MOST_FREE_ROWS:
@@ -41,47 +57,63 @@ class WidespreadModel:
             return
         # A few variables cannot tell a noisy row from an extreme one, and weighing skewed rows
         # down would change the question from the mean to another centre.
-        own = np.eye(units.n)[:, : units.n * (self.p > units.df + units.q)]
-        slopes = spread_columns(units)
+        own = np.eye(units.n)[:, : units.n * (self.p > self.m)]
+        slopes = spread_columns(products.study.design.units)
         self.columns = np.hstack([self.columns, slopes, own])
         self.sds = np.repeat([LOG_SCALE_SD, SLOPE_SD, ROW_SD], [1, slopes.shape[1], own.shape[1]])
 
     @cached_property
     def floor(self) -> float:
-        """What standardising adds to the effects' variance under both hypotheses."""
-        if self.products.clean is None:
-            return 0.0
-        regression = self._regression
-        precise = without(regression.nuisance, self.tested * regression.weights)
-        estimators = precise * regression.weights
-        excess = np.vdot(estimators, self.products.self_influence @ estimators) / self.p
-        return max(0.0, float(excess / np.sum((precise.T @ precise) ** 2)))
+        """What standardising skewed columns adds to the effects' variance, under both hypotheses.
+
+        One part is each row's share in its column's scale. The other is the 2 skewness² that
+        skewness adds to the mean of t². Both are measured without the large effects, so that no
+        effect can raise the floor under itself.
+        """
+        regression, study = self._regression, self.products.study
+        units, pilot = study.units, study.pilot
+        precise = regression.free @ units.prior_root
+        fits = regression.fit(pilot.values, pilot.observed)
+        values = with_chance_effects(fits, units.q) / regression.weights
+        excess = 2 * self._skewness**2 * np.sum(precise**2)
+        if self.products.clean is not None:
+            estimators = precise * regression.weights
+            influence = self_influence_of(pilot._replace(values=values), units)
+            excess += max(0, np.vdot(estimators, influence @ estimators))
+        # A large effect inflates its column's SD, and leaves the noise smaller than one.
+        left = np.sum((values * regression.weights) ** 2, axis=0) / np.sum(fits.null_residuals**2, 0)
+        return float(excess * np.exp(np.log(left).mean()) / np.sum((precise.T @ precise) ** 2))
 
     def _posterior(self) -> Posterior:
-        gram, units = self.products.gram, self.products.study.units
-        if units.n <= MOST_FREE_ROWS:
-            fixed = gram.matrix, self.p, units.nuisance
-            return FreeRows(*fixed, self.tested, self.columns, self.sds)
-        nuisance, weights = self._regression.nuisance, self._regression.weights
-        whitened = Gram([without(nuisance, gram.factor * weights)])
-        tested = without(nuisance, self.tested * weights)
-        return FixedRows(*whitened.spectrum, units.df + units.q, self.p, tested)
+        if len(self.span) <= MOST_FREE_ROWS:
+            table = self.gram.matrix, self.p, self.span
+            return FreeRows(*table, self.tested, self.columns, self.sds)
+        regression = Regression(self._units, self._regression.variances)
+        whitened = Gram([without(regression.nuisance, self.gram.factor * regression.weights)])
+        tested = without(regression.nuisance, self.tested * regression.weights)
+        return FixedRows(*whitened.spectrum, self.m, self.p, tested)
 
     @cached_property
     def curve(self) -> LikelihoodCurve:
         """The log likelihood ratio against H0, as a function of the effects' size."""
         posterior = self._posterior()
         theta, null = laplace(posterior, self.floor, posterior.start)
-        modes = {-np.inf: theta}
+        modes, q, size = {-np.inf: theta}, self.tested.shape[1], np.sum(self.tested**2)
+        explained = self.gram.forms(basis(self._units.free).T).sum() / self.p
+        noise = max(self.gram.diagonal.sum() / self.p - explained, NO_ROOM**2) / (self.m - q)
+        seen = np.log(max(explained, NO_ROOM) / size) / 2
+        # An effect that dwarfs the noise can also pass for one strong correlation. That makes two
+        # modes, and the search from H0's would find only the poorer.
+        other_starts = [np.r_[np.log(noise), posterior.start[1:]]] * int(explained > DWARFS * noise)
 
         def log_ratio(log_size: float) -> float:
-            start = modes[min(modes, key=lambda known: abs(known - log_size))]
-            modes[log_size], value = laplace(posterior, self.floor + np.exp(2 * log_size), start)
+            starts = [modes[min(modes, key=lambda known: abs(known - log_size))], *other_starts]
+            fits = (laplace(posterior, self.floor + np.exp(2 * log_size), x) for x in starts)
+            modes[log_size], value = max(fits, key=lambda fit: fit[1])
             return value - null
 
         # The effects begin to show where they add a standard error to the sum of squares.
-        showing = -np.log(np.sum(self.tested**2) * np.sqrt(self.p / self.tested.shape[1])) / 2
-        return LikelihoodCurve.trace(log_ratio, float(showing))
+        return LikelihoodCurve.trace(log_ratio, -np.log(size * np.sqrt(self.p / q)) / 2, seen)
 
     def log_bf10(self, prior_scales: Array) -> Array:
         return self.curve.under_half_cauchy(WIDESPREAD_SCALE * prior_scales)

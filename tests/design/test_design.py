@@ -205,7 +205,7 @@ def test_few_arrangements_are_enumerated(sizes, strata, count, coarse):
     scheme = design(data, strata=strata).scheme
     every = scheme.resample(lambda x: x, Options("resampling", 999, 0, 1, False), 7)
     assert len(np.unique(every.round(9) + 0.0, axis=0)) == len(every) == count
-    np.testing.assert_allclose(every[0], scheme.observed[0], atol=1e-12)
+    np.testing.assert_allclose(every[0], scheme.observed, atol=1e-12)
     assert scheme.is_too_coarse == coarse
 
 
