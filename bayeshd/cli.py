@@ -17,13 +17,14 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _KEYWORDS = (
-    "clusters|decimal|encoding|exclude|group|header_line|id_column|metadata|missing|reference|"
-    "metadata_sheet|separator|sheet|strata|variables_in"
+    "clusters|decimal|encoding|exclude|formula|group|header_line|id_column|metadata|missing|"
+    "metadata_sheet|reference|separator|sheet|strata|test|variables_in"
 )
 # The library's messages name its Python arguments, and these are their counterparts here.
 _COUNTERPARTS = {
     "id_column=False": "--no-id-column",
     "data.select(groups=[...])": "--only LABEL --only LABEL",
+    "clusters=False": "--no-clusters",
     "n_resamples=": "--resamples",
     "paired=": "--paired-by",
     "use Samples for": "drop --counts for",
@@ -61,13 +62,16 @@ Output = Path | None
 @app.command()
 def compare(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, gzip, xlsx or Parquet.")],
-    group: Annotated[str, _option("COLUMN", "The column of group labels.")],
+    group: Annotated[Text, _option("COLUMN", "The column of group labels.")] = None,
+    formula: Annotated[Text, _option("TERMS", "Such as '~ age + sex + subtype'.")] = None,
+    test: Annotated[Texts, _option("TERM", "A term or a contrast to test. Repeatable.")] = None,
     counts: Annotated[bool, _flag("--counts", "Compare compositions of counts.")] = False,
     only: Annotated[Texts, _option("LABEL", "Keep this group. Repeatable.")] = None,
-    strata: Annotated[Text, _option("COLUMN", "Compare within these blocks.")] = None,
+    strata: Annotated[Texts, _option("COLUMN", "Compare within blocks. Repeatable.")] = None,
     clusters: Annotated[Text, _option("COLUMN", "Rows that share a subject.")] = None,
+    no_clusters: Annotated[bool, _flag("--no-clusters", "The rows are independent.")] = False,
     paired_by: Annotated[Text, _option("COLUMN", "Pair the groups' rows by subject.")] = None,
-    reference: Annotated[Text, _option("LABEL", "With --counts, the baseline group.")] = None,
+    reference: Annotated[Text, _option("LABEL", "The level that effects start from.")] = None,
     html: Annotated[Output, _option("OUT", "Write a self-contained report.")] = None,
     table: Annotated[Output, _option("OUT", "Write the tests: .csv, .tsv or .xlsx.")] = None,
     effects: Annotated[Output, _option("OUT", "Write the table of variables, likewise.")] = None,
@@ -90,25 +94,30 @@ def compare(
     metadata_sheet: Annotated[Text, _option("NAME", "The sheet of --metadata.")] = None,
     encoding: Annotated[Text, _option("NAME", "Of text that is not UTF-8, as cp1252.")] = None,
 ) -> None:
-    """Test whether the groups in a file differ."""
-    if reference is not None and not counts:
-        raise ValueError("--reference needs --counts.")
+    """Test whether the variables in a file depend on groups, or on any other term."""
+    from bayeshd.design.formula import formula_columns
+
+    if group is None and formula is None:
+        raise ValueError("Give --group or --formula, to say what is to be tested.")
+    if clusters is not None and no_clusters:
+        raise ValueError("Give --clusters or --no-clusters, not both.")
+    terms = [] if formula is None else formula_columns(formula)
     if paired_by is not None and counts:
         if strata is not None:
             raise ValueError("With --counts the pairs are the strata: drop --strata.")
-        strata, paired_by = paired_by, None
+        strata, paired_by = [paired_by], None
     if id_column is not None and no_id_column:
         raise ValueError("Give --id-column or --no-id-column, not both.")
     outputs = _plan_outputs([file, metadata], html=html, table=table, effects=effects)
     data = (bhd.read_counts if counts else bhd.read_samples)(
         file,
         group,
-        covariates=[],
+        covariates=[name for name in terms if group is None or name not in (group, "group")],
         metadata=metadata,
         variables_in=variables_in,
         id_column=False if no_id_column else id_column,
         variables=variable,
-        exclude=[*(exclude or []), *filter(None, [strata, clusters, paired_by])],
+        exclude=[*(exclude or []), *(strata or []), *filter(None, [clusters, paired_by])],
         missing=missing,
         decimal=decimal,
         separator="\t" if separator in ("tab", "\\t") else separator,
@@ -119,11 +128,13 @@ def compare(
     )
     if only:
         data = data.select(groups=only)
-    if len(data.groups) < 2:
+    if formula is None and len(data.groups) < 2:
         raise ValueError(f"There is only one group, {data.groups[0]!r}. A comparison needs two.")
     given: dict[str, Any] = {
-        "strata": strata,
-        "clusters": clusters,
+        "formula": formula,
+        "test": test[0] if test and len(test) == 1 else test,
+        "strata": strata[0] if strata and len(strata) == 1 else strata,
+        "clusters": False if no_clusters else clusters,
         "paired": paired_by,
         "reference": reference,
         "n_resamples": resamples,
@@ -197,6 +208,7 @@ def _tell(kind: str, message: object) -> None:
     for python, shell in _COUNTERPARTS.items():
         text = text.replace(python, shell)
     text = re.sub(rf"(?<= )({_KEYWORDS})=", lambda match: f"--{match[1].replace('_', '-')}", text)
+    text = re.sub(r"(--[a-z-]+)(?=')", r"\1 ", text)
     print(_CONTROL_CHARACTERS.sub(" ", f"bayeshd: {kind}: {text}"), file=sys.stderr)
 
 

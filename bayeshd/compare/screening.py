@@ -1,32 +1,31 @@
 """A p-value and a Bayes factor for each of many sets of variables."""
 
 from collections.abc import Iterable, Mapping
-from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from bayeshd.core.gram import Array
 from bayeshd.core.multiplicity import FDR, benjamini_hochberg
 from bayeshd.core.options import check_count, check_positive
-from bayeshd.core.parallel import parallel_map
 from bayeshd.core.random import Seed, as_seed
+from bayeshd.core.resampling import Options
 from bayeshd.data import Shape, read_gmt
+from bayeshd.design import DesignOptions
 from bayeshd.display.numbers import format_list, format_pvalue
 from bayeshd.display.page import Page, Section
-from bayeshd.means._designs import as_study
-from bayeshd.means._likeness import check_likeness
-from bayeshd.means._sets import LEAST_RESAMPLES, score_sets
+from bayeshd.linear.engine import Engine
+from bayeshd.linear.inputs import as_study
+from bayeshd.linear.sets import score_sets
 from bayeshd.results import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-SETS_PER_TASK = 40
 N_SHOWN = 15
+LEAST_RESAMPLES = 999
 MOST_RESAMPLES = 1_000_000
 
 
@@ -35,6 +34,8 @@ class Screen(Result):
 
     Attributes
     ----------
+    design : dict
+        What was tested and adjusted for, the units that counted, and the effects' direction.
     unmatched : tuple of str
         The sets with no usable variable. They are not tested, and their rows are empty.
     """
@@ -42,29 +43,40 @@ class Screen(Result):
     shape: Shape
     null_hypothesis: str
     unmatched: tuple[str, ...]
+    design: dict[str, str]
     n_resamples: int
+    source: str
     notes: tuple[str, ...]
     seed: int
+    _design_report: str
     _table: pd.DataFrame
 
     def to_frame(self) -> pd.DataFrame:
         """One row per set, in the order given.
 
-        `requested` and `matched` count its distinct names and those that were analysed. `pvalue`
-        is raw, and `extrapolated` says whether it comes from the fitted tail. `adjusted_pvalue`
-        holds the false discovery rate (Benjamini-Hochberg). `log_bf10` is not adjusted.
+        `requested` and `matched` count its distinct names and those that were analysed.
+        `statistic` is their mean F. `pvalue` is raw, for the null that none of them changes, and
+        `extrapolated` says whether it comes from the fitted tail. `competitive_pvalue` is for the
+        null that they change no more than the other variables. Each has an `adjusted_` form that
+        holds the false discovery rate (Benjamini-Hochberg). `log_bf10` weighs the variables' test
+        statistics, and is not adjusted. `rank` follows `pvalue`, and then the evidence.
+
+        For a single coefficient there are also `direction` ("up" or "down", from `mean_z`), the two
+        parts of `pvalue` (`mixed_pvalue` and `directional_pvalue`), and `competitive_z`.
         """
         return self._table.copy()
 
     def report(self) -> str:
-        """A sentence to paste into a paper."""
+        """Sentences to paste into a paper."""
         tested = self._table.dropna()
+        found, beyond = (tested.filter(like="adjusted") <= FDR).sum()
         return (
-            f"Of {len(tested):,} sets of variables ({self.shape}), the hypothesis that "
-            f"{self.null_hypothesis} was rejected for {(tested['adjusted_pvalue'] <= FDR).sum():,} "
-            f"at a false discovery rate of {FDR:.0%} (studentised sums of squares, "
-            f"{self.n_resamples:,} relabellings with an extrapolated tail, Benjamini-Hochberg); "
-            f"{(tested['log_bf10'] > np.log(10)).sum():,} had an unadjusted BF10 above 10."
+            f"{self._design_report} Of {len(tested):,} sets of variables, the hypothesis that "
+            f"{self.null_hypothesis} was rejected for {found:,} at a false discovery rate of "
+            f"{FDR:.0%} (means of moderated statistics, {self.source}, Benjamini-Hochberg), and "
+            f"{beyond:,} changed more than the other variables did, allowing for correlation "
+            f"(after Wu and Smyth 2012). {(tested['log_bf10'] > np.log(10)).sum():,} had an "
+            "unadjusted BF10 above 10, which weighs the variables' test statistics."
         )
 
     def plot(self) -> "Figure":
@@ -88,18 +100,20 @@ class Screen(Result):
         return plots.figure(histogram, agreement, size=(4.4, 3.2))
 
     def _page(self) -> Page:
-        top = self._table.dropna().nsmallest(N_SHOWN, "pvalue")
-        table = top[["requested", "matched"]].assign(
+        top = self._table.dropna().nsmallest(N_SHOWN, "rank")
+        table = top.filter(["matched", "direction"]).assign(
             **{
                 "raw p-value": top["pvalue"].map(format_pvalue),
                 "FDR-adjusted p-value": top["adjusted_pvalue"].map(format_pvalue),
                 "log BF10": top["log_bf10"],
+                "competitive, adjusted": top["adjusted_competitive_pvalue"].map(format_pvalue),
             }
         )
         sections = [
             Section(text=self.report()),
             Section("Plots", figure=self.plot),
-            Section("Smallest p-values", table=table),
+            Section("Leading sets", table=table),
+            Section("Design", facts=self.design),
             Section("Notes", bullets=self.notes),
             Section("To repeat this", facts={"seed": str(self.seed)}),
         ]
@@ -110,34 +124,38 @@ def screen(
     data: Any,
     sets: Mapping[Any, Iterable[Any]] | str | PathLike[str],
     *,
-    paired: Any = False,
-    mu: Any = None,
+    formula: str | None = None,
+    test: Any = None,
+    reference: Any = None,
     strata: Any = None,
     clusters: Any = None,
+    paired: Any = False,
+    mu: Any = None,
     prior_scale: float = 1.0,
     n_resamples: int = 9999,
     rng: Seed = None,
     n_jobs: int | None = None,
     progressbar: bool = True,
 ) -> Screen:
-    """Ask of each set of variables whether the groups differ in it.
+    """Ask of each set of variables whether it changes with the tested term, and more than others.
 
-    Each set gets the widespread part of `compare_means`: a p-value and a Bayes factor. The null is
-    that no variable in the set differs, not that the set differs no more than others do. Where
-    fewer than ten relabellings reach a set's statistic, its p-value is extrapolated from an
-    exponential tail, which errs on the large side.
+    The self-contained test resamples the design, as limma's roast does. It combines the mean of
+    the variables' signed moderated z, which sees a common shift, with their mean F, which sees
+    mixed and sparse ones. Where fewer than ten resamples reach a statistic, its p-value is
+    extrapolated from an exponential tail. The competitive test is camera's, with each set's own
+    correlation.
 
     Parameters
     ----------
     data : Samples
     sets : dict or path
         The variable names in each set, or a GMT file.
-    paired, mu, strata, clusters, prior_scale
+    formula, test, reference, strata, clusters, paired, mu, prior_scale
         As in `compare_means`.
     n_resamples : int
-        Relabellings, shared by all sets.
+        Resamples, shared by all sets.
     rng, n_jobs, progressbar
-        The sets are spread over joblib's workers, which may be a dask cluster.
+        The resamples are spread over joblib's workers, which may be a dask cluster.
 
     Examples
     --------
@@ -147,44 +165,44 @@ def screen(
     >>> (bhd.screen(data, sets, rng=0).to_frame()["adjusted_pvalue"] < 0.05).tolist()
     [False, True]
     """
-    study = as_study([data], "screen", paired=paired, mu=mu, strata=strata, clusters=clusters)
     check_positive("prior_scale", prior_scale)
     check_count("n_resamples", n_resamples, least=LEAST_RESAMPLES, most=MOST_RESAMPLES)
-    usable = dict(zip(study.grouped.variables(study.columns), study.columns, strict=True))
+    asked = DesignOptions(formula, test, reference, strata, clusters, paired)
+    study = as_study([data], "screen", asked, mu)
+    usable = {name: j for j, name in enumerate(study.response.variables(study.columns))}
     table, members = _match(sets if isinstance(sets, Mapping) else read_gmt(sets), usable)
-    likeness, seed = check_likeness(study), as_seed(rng)
-    scores: list[Array] = parallel_map(
-        partial(score_sets, study.detached(), likeness, prior_scale, n_resamples, seed),
-        [members[i : i + SETS_PER_TASK] for i in range(0, len(members), SETS_PER_TASK)],
-        n_jobs=n_jobs,
-        progressbar=progressbar,
-        description="Screening",
-        processes=True,
-    )
-    z, pvalues, extrapolated, logs = np.vstack(scores).T
-    tested = table["matched"] > 0
-    results = {
-        "statistic": z,
-        "pvalue": pvalues,
-        "adjusted_pvalue": benjamini_hochberg(pvalues),
-        "extrapolated": pd.array(extrapolated.astype(bool)),
-        "log_bf10": logs,
-    }
-    unmatched = tuple(table.index[~tested])
-    notes = (*likeness.notes, *study.notes)
+    engine, seed, tested = Engine(study), as_seed(rng), table["matched"] > 0
+    options = Options("resampling", n_resamples, seed, n_jobs, progressbar)
+    scores = pd.DataFrame(score_sets(engine, members, prior_scale, options), table.index[tested])
+    unmatched, notes = tuple(table.index[~tested]), study.notes
     if unmatched:
         notes += (
             f"Not tested, having no usable variable: {format_list([*map(repr, unmatched)])}.",
         )
+    exact = engine.scheme.is_enumerated(n_resamples)
     return Screen(
         shape=study.shape,
         null_hypothesis=study.null_hypothesis,
+        design=study.design.facts,
         unmatched=unmatched,
         n_resamples=n_resamples,
+        source=f"{'all' if exact else f'{n_resamples:,}'} {engine.scheme.name}",
         notes=notes,
         seed=seed,
-        _table=table.join(pd.DataFrame(results, index=table.index[tested])),
+        _design_report=study.design.report(),
+        _table=table.join(_finished(scores)),
     )
+
+
+def _finished(scores: pd.DataFrame) -> pd.DataFrame:
+    scores.insert(2, "adjusted_pvalue", benjamini_hochberg(scores["pvalue"]))
+    scores["adjusted_competitive_pvalue"] = benjamini_hochberg(scores["competitive_pvalue"])
+    scores["extrapolated"] = scores["extrapolated"].astype(bool).astype("boolean")
+    if "mean_z" in scores:
+        scores["direction"] = np.where(scores["mean_z"] > 0, "up", "down")
+    # Beyond the resamples the fitted tails are too rough to order the sets by.
+    order = np.lexsort([-scores["log_bf10"], scores["pvalue"].where(~scores["extrapolated"], 0)])
+    return scores.assign(rank=pd.array(np.argsort(order) + 1))
 
 
 def _match(

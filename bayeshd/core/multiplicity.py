@@ -65,3 +65,11 @@ def _surprise(column: Array) -> Array:
     if np.isfinite(column[largest]).all() and tail.size and (scale := tail.mean() - tail[0]) > 0:
         logs[largest] += np.log1p((column[largest].min() - rest[-1]) / scale)
     return logs
+
+
+def holm(pvalues: ArrayLike) -> Array:
+    """p-values adjusted to hold the familywise error rate, whatever their dependence."""
+    values = np.asarray(pvalues, dtype=float)
+    order, adjusted = np.argsort(values), np.empty(len(values))
+    adjusted[order] = np.maximum.accumulate(values[order] * np.arange(len(values), 0, -1))
+    return adjusted.clip(max=1)

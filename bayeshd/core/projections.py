@@ -89,7 +89,8 @@ class Projector:
     """Draws random projections of one table, whose groups are stacked and centred.
 
     Under Gaussian and Haar projections the result depends on the data only through their Gram
-    matrix, so after one product nothing depends on p. Pass `gram` if it is already known.
+    matrix, so after one product nothing depends on p. Pass `gram` if it is already known, and
+    `centre=False` for a single array that holds residuals.
     """
 
     def __init__(
@@ -99,16 +100,18 @@ class Projector:
         *,
         within: bool = False,
         gram: Gram | None = None,
+        centre: bool = True,
     ) -> None:
         check_choice("projection", projection, PROJECTIONS)
         self._projection, self._p = projection, arrays[0].shape[1]
-        self.gram = Gram.of(arrays, within=within) if gram is None else gram
+        self.blocks = lambda: centred_blocks(arrays, within=within) if centre else arrays
+        self.gram = Gram(self.blocks()) if gram is None else gram
         self._factor = self.gram.factor
         self.rank = self._factor.shape[1]
         if projection not in ("gaussian", "haar"):
             self._columns = np.empty((self._p, self.gram.n))
             start = 0
-            for block in centred_blocks(arrays, within=within):
+            for block in self.blocks():
                 self._columns[start : start + block.shape[1]] = block.T
                 start += block.shape[1]
 

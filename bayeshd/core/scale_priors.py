@@ -72,7 +72,7 @@ class LikelihoodCurve:
         # The ratio starts out linear in the squared size, and ends linear in its log.
         damping = 1 / (1 + np.exp(2 * (sizes[0] + 4 * STEP - np.r_[sizes, fine])))
         spline = CubicSpline(sizes, ratios / damping[: len(sizes)])
-        inside = spline(fine) * damping[len(sizes) :]
+        inside = (spline(fine) * damping[len(sizes) :]).clip(max=ratios.max() + NEGLIGIBLE)
         return cls(np.r_[below, fine], np.r_[ratios[0] * np.exp(2 * (below - sizes[0])), inside])
 
     def under_half_cauchy(self, scales: Array) -> Array:

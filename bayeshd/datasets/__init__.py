@@ -4,7 +4,7 @@ from pathlib import Path
 
 from bayeshd.data import Counts, Samples, read_counts, read_samples
 
-__all__ = ["frets", "golub", "marks", "mite", "path", "twins"]
+__all__ = ["frets", "golub", "leukemia", "marks", "mite", "path", "twins"]
 
 
 def path(name: str) -> Path:
@@ -24,6 +24,20 @@ def golub() -> Samples:
     Samples: n = 38 (ALL: 27, AML: 11), p = 3,051
     """
     return read_samples(path("golub"), group="class")
+
+
+def leukemia() -> Samples:
+    """Log expression in 76 cases of B-cell acute lymphoblastic leukaemia (Chiaretti et al. 2004).
+
+    The groups are the molecular `subtype`, which is confounded with `age`; the metadata also hold
+    `sex`. These are the 1,000 most variable of the study's 12,625 probes.
+
+    Examples
+    --------
+    >>> leukemia()
+    Samples: n = 76 (BCR/ABL: 36, NEG: 40), p = 1,000
+    """
+    return read_samples(path("leukemia"), "subtype", ["age", "sex"]).unadjusted()
 
 
 def frets() -> Samples:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,7 +61,7 @@ class Design:
         """The regression that the independent units offer. Refuses one that cannot be fitted."""
         strata, clusters = (None if x is None else x.codes for x in (self.strata, self.clusters))
         units = make_units(self.hypothesis, stack(self.terms, self.rows.n), strata, clusters)
-        name, unit = quote(self.hypothesis.name), self._unit_word
+        name, unit = quote(self.hypothesis.name), self.unit_word
         if added_basis(units.nuisance, units.tested).shape[1] < units.q:
             raise ValueError(
                 f"The term {name} cannot be estimated from the {unit}: part of it lies between "
@@ -151,7 +151,7 @@ class Design:
         return pair[0] + suffix, pair[1] + suffix
 
     @property
-    def _unit_word(self) -> str:
+    def unit_word(self) -> str:
         if self.clusters is not None:
             return "clusters"
         return "pairs" if self.strata and np.bincount(self.strata.codes).max() <= 2 else "rows"
@@ -173,7 +173,7 @@ class Design:
             where = "within" if units.is_within else "between"
             facts["clusters"] = f"{self.clusters.source}; the term is tested {where} them"
         facts["rows used"] = f"{len(units.source_rows):,} of {self.rows.n:,}"
-        facts["independent units"] = f"{units.count:,} {self._unit_word}"
+        facts["independent units"] = f"{units.count:,} {self.unit_word}"
         return facts | {"effects": format_list(hypothesis.coefficients, 6)}
 
     def report(self) -> str:
@@ -187,8 +187,9 @@ class Design:
         if self.clusters is not None:
             where = "within" if self.units.is_within else "between"
             parts.append(f"{where} the clusters defined by {self.clusters.source}")
-        used, units = facts["rows used"], facts["independent units"]
-        return f"{', '.join(parts)}; it used {used} rows, as {units} taken to be independent."
+        units = "each" if self.unit_word == "rows" else f"in {facts['independent units']} that were"
+        used = f"It used {facts['rows used']} rows, {units} taken to be independent."
+        return f"{', '.join(parts)}. {used}"
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -214,22 +215,29 @@ class Design:
         return tuple(notes)
 
 
+class DesignOptions(NamedTuple):
+    """Users' design arguments, which mean the same in every comparison."""
+
+    formula: str | None = None
+    test: Any = None
+    reference: Any = None
+    strata: Any = None
+    clusters: Any = None
+    paired: Any = False
+
+
+NO_DESIGN = DesignOptions()
+
+
 def make_design(
-    rows: Rows,
-    *,
-    formula: str | None = None,
-    test: Any = None,
-    reference: Any = None,
-    strata: Any = None,
-    clusters: Any = None,
-    paired: Any = False,
-    first_minus_second: bool = False,
+    rows: Rows, asked: DesignOptions = NO_DESIGN, *, first_minus_second: bool = False
 ) -> Design:
-    """Check users' design arguments, which mean the same in every comparison.
+    """Check the arguments against the rows.
 
     With `first_minus_second`, the second of two groups is the reference unless a formula or a
     reference is given.
     """
+    formula, test, reference, strata, clusters, paired = asked
     is_paired = paired is not False and paired is not None
     independent, clusters = clusters is False, None if clusters is False else clusters
     if is_paired and (strata is not None or clusters is not None):

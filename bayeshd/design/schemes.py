@@ -95,7 +95,8 @@ class Scheme:
     def is_enumerated(self, n_resamples: int) -> bool:
         return self._log_count(self.units.free) < math.log(n_resamples + 1.5)
 
-    def name(self, n_resamples: int) -> str:
+    @property
+    def name(self) -> str:
         """What the resamples are, in the plural."""
         units, name = self.units, str(self.kind)
         plain = centre_within(self._strata, units.covariates)

@@ -81,6 +81,11 @@ class Units:
         """The tested columns, less what the nuisance explains."""
         return without(self.nuisance, self.tested)
 
+    @property
+    def size(self) -> float:
+        """h, such that a standardised effect s moves a t statistic by s √h."""
+        return float(np.sum((self.free @ self.prior_root) ** 2) / self.q)
+
     @cached_property
     def room(self) -> Array:
         """One minus each row's leverage in the whole model."""

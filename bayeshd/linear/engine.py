@@ -71,7 +71,15 @@ class Engine:
         table = scheme.resample(statistic, options, RESAMPLES_PER_BATCH)
         # Rounding must not set the data's own arrangement apart from its repeats and mirror images.
         table[table[:, -1] > 0] = table[0]
-        return dict(zip(("widespread", "a few variables", "decorrelated"), table.T[:-1], strict=False))
+        return dict(
+            zip(("widespread", "a few variables", "decorrelated"), table.T[:-1], strict=False)
+        )
+
+    @property
+    def r_squared(self) -> float:
+        """The mean share of a variable's variance, after the nuisance, that the term explains."""
+        explained = self.study.gram.forms(self.study.scheme.observed.T).sum()
+        return float(explained / self.study.gram.diagonal.sum())
 
     def log_bayes_factors(self, prior_scales: Array) -> dict[str, Array]:
         return {

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayeshd.core.gram import Array
+from bayeshd.core.permutations import Codes
 from bayeshd.linear.variables import VariableFits
 
 # The scale of the Cauchy prior on a standardised effect, as in Rouder et al. (2009).
@@ -26,16 +27,22 @@ def log_f_bayes_factors(f: Array, q: int, df: Array, size: Array, scales: Array)
     return top + np.log(weights @ np.exp(logs - top[:, None]).T + 1e-300)
 
 
+def log_bayes_factors(fits: VariableFits, prior_scales: Array, chosen: Codes) -> Array:
+    """Scales by the chosen variables, each from its calibrated F."""
+    units, typical = fits.study.units, np.exp(np.log(fits.regression.variances).mean())
+    size = np.sum((fits.regression.free @ units.prior_root) ** 2) / units.q * typical
+    f, df, sizes = fits.calibrated_f(chosen), fits.df[chosen], size / fits.inflation[chosen]
+    parts = (slice(start, start + MOST_EXACT) for start in range(0, len(f), MOST_EXACT))
+    scales = CAUCHY_SCALE * prior_scales
+    return np.hstack([log_f_bayes_factors(f[j], units.q, df[j], sizes[j], scales) for j in parts])
+
+
 def log_few_variables(fits: VariableFits, prior_scales: Array) -> Array:
-    """The log of the mean of the variables' Bayes factors, each from its calibrated F."""
-    units, p = fits.study.units, fits.study.p
-    order = np.argsort(fits.log_pvalues)
-    edges = np.union1d(np.arange(min(p, MOST_EXACT)), np.geomspace(1, p, MOST_EXACT).astype(int) - 1)
+    """The log of the mean of the variables' Bayes factors."""
+    p, order = fits.study.p, np.argsort(fits.log_pvalues)
+    edges = np.union1d(
+        np.arange(min(p, MOST_EXACT)), np.geomspace(1, p, MOST_EXACT).astype(int) - 1
+    )
     counts = np.diff(edges, append=p)
-    chosen = order[edges + counts // 2]
-    free = fits.regression.free @ units.prior_root
-    typical = np.exp(np.log(fits.regression.variances).mean())
-    size = np.sum(free**2) / units.q * typical / fits.inflation[chosen]
-    f, df = fits.calibrated_f(chosen), fits.df[chosen]
-    logs = log_f_bayes_factors(f, units.q, df, size, CAUCHY_SCALE * prior_scales)
+    logs = log_bayes_factors(fits, prior_scales, order[edges + counts // 2])
     return logsumexp(logs, b=counts / p, axis=1)

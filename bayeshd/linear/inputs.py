@@ -1,39 +1,29 @@
 """Users' data and design arguments as a `Study`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, TypedDict, Unpack
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayeshd.core.gram import Array
 from bayeshd.data import Samples, as_groups
-from bayeshd.design import Design, Rows, make_design
+from bayeshd.design import NO_DESIGN, Design, DesignOptions, Rows, make_design
 from bayeshd.linear.study import Response, Study
 from bayeshd.linear.subjects import require_subjects_used
 
 
-class DesignOptions(TypedDict, total=False):
-    formula: str | None
-    test: Any
-    reference: Any
-    strata: Any
-    clusters: Any
-    paired: Any
-
-
 def as_study(
-    data: Sequence[Any], method: str, *, mu: Any = None, **options: Unpack[DesignOptions]
+    data: Sequence[Any], method: str, asked: DesignOptions = NO_DESIGN, mu: Any = None
 ) -> Study:
     """Check a `Samples`, or one table per group, and its design. Missing cells are allowed."""
     rows, response = rows_and_response(data, method)
-    if len(rows.groups) == 1 and mu is None and options.get("formula") is None:
+    if len(rows.groups) == 1 and mu is None and asked.formula is None:
         raise ValueError(
             f"{method} needs 2 groups, but the data have only one group. Pass mu= to compare its "
             "mean with a value, or formula= to test something else."
         )
-    design = make_design(rows, **options, first_minus_second=True)
+    design = make_design(rows, asked, first_minus_second=True)
     notes = tuple(note for table in data if isinstance(table, Samples) for note in table.notes)
     study = Study(design, response, *_clauses(design, mu), _null_value(mu, design, response), notes)
     require_subjects_used(study.require_variation(method))
@@ -46,7 +36,9 @@ def rows_and_response(data: Sequence[Any], method: str) -> tuple[Rows, Response]
         return Rows.of(data[0]), Response((data[0].values,), names)
     grouped = as_groups(data, method, min_groups=1, max_groups=None, allow_missing=True)
     tables = data if len(data) == len(grouped.arrays) else grouped.arrays
-    return Rows.stacked(tables, grouped.labels, grouped.codes), Response(grouped.arrays, grouped.names)
+    return Rows.stacked(tables, grouped.labels, grouped.codes), Response(
+        grouped.arrays, grouped.names
+    )
 
 
 def _clauses(design: Design, mu: Any) -> tuple[str, str]:

@@ -56,3 +56,13 @@ class PooledNull:
         place = np.searchsorted(self.scores, scores, side="right") - 1
         logs = self.logs[place] * np.maximum(1, scores / self.scores[-1] / np.exp(BIN_WIDTH))
         return np.where(place < 0, -np.inf, logs)
+
+    def score_at(self, level: float) -> float:
+        """The least score whose tail share is at most `level`; zero if the draws do not say."""
+        if not len(self.scores) or self.logs[0] <= np.log(level):
+            return 0.0
+        if self.logs[-1] > np.log(level):
+            return float(
+                self.scores[-1] * np.exp(BIN_WIDTH) * np.log(level) / min(self.logs[-1], -BIN_WIDTH)
+            )
+        return float(self.scores[np.argmax(self.logs <= np.log(level))])

@@ -46,7 +46,9 @@ class RowProducts:
         """The standardised null residuals, and the SDs that were divided out."""
         whole = Block.join(list(self.study.blocks()))
         values, sds = _whiten(self._regression, whole)
-        return without(self.study.units.nuisance, values / self._regression.weights), whole.scales * sds
+        return without(
+            self.study.units.nuisance, values / self._regression.weights
+        ), whole.scales * sds
 
     @property
     def rank_or_width(self) -> int:
@@ -57,7 +59,9 @@ class RowProducts:
     def self_influence(self) -> Array:
         """The part of `gram` that comes from each row's share in its own column's scale."""
         assert self.clean is not None
-        return _difference(self.gram.matrix, self.clean, self.study.units, np.empty((self.gram.n, 0)))
+        return _difference(
+            self.gram.matrix, self.clean, self.study.units, np.empty((self.gram.n, 0))
+        )
 
 
 def self_influence_of(block: Block, units: Units) -> Array:
@@ -68,7 +72,10 @@ def self_influence_of(block: Block, units: Units) -> Array:
 
 def _difference(plain: Array, clean: Array, units: Units, apart_from: Array) -> Array:
     """Of the two kernels, once they are on one scale outside the columns `apart_from`."""
-    least, plain = (NO_ROOM * np.diag(plain).mean()) ** 2, hollow(plain, units.nuisance, units.blocks)
+    least, plain = (
+        (NO_ROOM * np.diag(plain).mean()) ** 2,
+        hollow(plain, units.nuisance, units.blocks),
+    )
     one, other = project(apart_from, plain), project(apart_from, clean)
     # With three or four rows, nothing is left of a hollow kernel but rounding error.
     if (agreement := np.vdot(one, other)) <= least:
@@ -103,7 +110,9 @@ def _whiten(regression: Regression, block: Block) -> tuple[Array, Array]:
 def _own_variances(units: Units, pilot: Block) -> Regression:
     """A variance for each row, shrunk as its prior and the number of columns dictate."""
     logs = np.zeros(units.n)
-    seen = np.full(len(logs), len(pilot.columns)) if pilot.observed is None else pilot.observed.sum(1)
+    seen = (
+        np.full(len(logs), len(pilot.columns)) if pilot.observed is None else pilot.observed.sum(1)
+    )
     kept = ROW_SD**2 / (ROW_SD**2 + 2 / np.maximum(seen, 1))
     for _ in range(MOST_STEPS):
         regression = Regression(units, np.exp(logs))

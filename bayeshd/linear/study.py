@@ -41,7 +41,10 @@ class Block(NamedTuple):
     @classmethod
     def join(cls, blocks: Sequence["Block"]) -> "Block":
         if any(block.observed is not None for block in blocks):
-            blocks = [b._replace(observed=np.ones_like(b.values)) if b.observed is None else b for b in blocks]
+            blocks = [
+                b._replace(observed=np.ones_like(b.values)) if b.observed is None else b
+                for b in blocks
+            ]
         fields = zip(*blocks, strict=True)
         return cls(*(None if f[0] is None else np.concatenate(f, axis=-1) for f in fields))  # type: ignore[arg-type]
 
@@ -157,7 +160,9 @@ class Study:
         """Some columns in their own units, for the design's units. Never write to them."""
         units = self.design.units
         values = units.reduce(self.response.take(columns))
-        return values if self.null_value is None else values - units.tested * self.null_value[columns]
+        return (
+            values if self.null_value is None else values - units.tested * self.null_value[columns]
+        )
 
     @property
     def is_small(self) -> bool:
@@ -246,9 +251,9 @@ class Study:
         notes = [*self.data_notes, *self.design.notes]
         if lost := self.design.units.df - self.units.df:
             notes.append(
-                f"The rows are not independent: {lost} combination(s) of them hardly vary, as after "
-                "a batch correction or with duplicated samples. These were set aside. It is better "
-                "to give uncorrected data, with the batch in the formula."
+                f"The rows are not independent: {lost} combination(s) of them hardly vary, as "
+                "after a batch correction or with duplicated samples. These were set aside. It is "
+                "better to give uncorrected data, with the batch in the formula."
             )
         return sum((left_out_note(*pair[::-1]) for pair in self.left_out.items()), tuple(notes))
 
@@ -258,7 +263,9 @@ class Study:
             raise ValueError(f"{method} has no variable to work on. {' '.join(self.notes)}")
         tested = self.design.scheme.observed
         residuals = (without(tested, block.values) for block in self.blocks())
-        if not self.p or (not self.units.nuisance.size and not any(np.abs(r).max() > 1e-9 for r in residuals)):
+        if not self.p or (
+            not self.units.nuisance.size and not any(np.abs(r).max() > 1e-9 for r in residuals)
+        ):
             raise no_variation(method)
         return self
 

@@ -53,12 +53,16 @@ def measure_unlikeness(study: Study, regression: Regression) -> Unlikeness:
         for some in (slice(start, start + step) for start in range(0, count, step)):
             values = (residuals[rows[:, some]] * signs[:, some]).reshape(len(order), -1)
             seen = None if pilot.observed is None else pilot.observed[rows[:, some]]
-            tables = regression.fit_whitened(values, None if seen is None else seen.reshape(values.shape))
+            tables = regression.fit_whitened(
+                values, None if seen is None else seen.reshape(values.shape)
+            )
             parts.append(_measures(tables, rows[:, some].shape[1], regression))
         return np.hstack(parts)
 
     flips = study.scheme.kind == "sign flips"
-    departures, scatters, skews = np.hstack([_measures(fits, 1, regression), shuffled(count, flips)])
+    departures, scatters, skews = np.hstack(
+        [_measures(fits, 1, regression), shuffled(count, flips)]
+    )
     if not flips and (lost := _lost_skewness(study, regression, rng)) > LEVEL:
         skews[1:] -= lost * max(0, skews[1:].mean() - shuffled(count // 3, True)[2].mean())
     leverages = np.sum(regression.tested**2, axis=1)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy.special import betaincinv, fdtrc
+from scipy.special import betaincinv, fdtrc, fdtri
 
 from bayeshd.core.gram import Array
 from bayeshd.core.permutations import Codes
@@ -31,7 +31,16 @@ class Prepared(NamedTuple):
     residuals: Array
     squares: Array
     observed: Array | None
-    part: slice
+    part: slice | Codes
+
+
+class Tile(NamedTuple):
+    """Some draws by some variables. `first` has the sign of the first tested column's effect."""
+
+    draws: slice
+    part: slice | Codes
+    f: Array
+    first: Array
 
 
 class VariableFits:
@@ -80,7 +89,9 @@ class VariableFits:
         self._chance = chance - self._sandwich_noise(self.regression.tested[None], 1.0)[0]
         self.trust = real + (1 - real) * own_share
         self._pooled_df = self.residual_df + prior.df
-        self.df = 2 / (2 / self._pooled_df + self.trust * self._scatter(self.regression.tested[None]))
+        self.df = 2 / (
+            2 / self._pooled_df + self.trust * self._scatter(self.regression.tested[None])
+        )
         pooled = (own + self._lent) / (self.residual_df + prior.df)
         noise = pooled * np.maximum(1 + self.trust * (ratio - 1), self._least / own)
         self.f, self.noise = self.explained / units.q / noise, noise * self.scales**2
@@ -102,9 +113,12 @@ class VariableFits:
         return np.vstack([np.broadcast_arrays(*rows), fits.coefficients])
 
     def _sandwich_noise(self, bases: Array, variances: Array | float) -> Array:
-        """The relative variance of the sandwich for Gaussian rows, as Satterthwaite would have it."""
+        """The relative variance of the sandwich for Gaussian rows (Satterthwaite)."""
         influence = np.sum(bases**2, axis=2)
-        room, parts = np.maximum(self.regression.null_room - influence, NO_ROOM), influence * variances
+        room, parts = (
+            np.maximum(self.regression.null_room - influence, NO_ROOM),
+            influence * variances,
+        )
         return 2 * np.sum(parts**2 / room, axis=1) / parts.sum(axis=1).clip(NO_ROOM) ** 2
 
     def _scatter(self, bases: Array) -> Array:
@@ -122,13 +136,23 @@ class VariableFits:
         fit = self.regression.fit
         return (self._prepare(b, fit(b.values, b.observed), part) for b, part in self._parts())
 
-    def score(self, f: Array, part: slice = slice(None)) -> Array:
+    def score(self, f: Array, part: slice | Codes = slice(None)) -> Array:
         """Nearly the χ² value with the same tail as F, so that variables can be compared."""
         q, df = self.study.units.q, self._pooled_df[part].astype(f.dtype)
         return _score_factor(df, q) * np.log(1 + f * (q / df))
 
-    def resampled(self, draws: Array) -> Iterator[tuple[slice, slice, Array]]:
-        """F for some of these draws of `scheme` and some of the variables, a tile at a time.
+    def prepared_of(self, chosen: Codes) -> list[Prepared]:
+        """Those of the usable columns at these rising positions."""
+        blocks = []
+        for *arrays, part in self.prepared():
+            assert isinstance(part, slice)
+            if (own := chosen[(part.start <= chosen) & (chosen < part.stop)]).size:
+                taken = (None if x is None else x.take(own - part.start, axis=1) for x in arrays)
+                blocks.append(Prepared(*taken, own))  # type: ignore[call-arg, arg-type]
+        return blocks
+
+    def resampled(self, draws: Array, blocks: list[Prepared] | None = None) -> Iterator[Tile]:
+        """F for these draws of `scheme`, a tile at a time.
 
         With missing cells the tested columns are not fitted anew to each variable's rows, but
         only rescaled.
@@ -143,12 +167,13 @@ class VariableFits:
             x.astype(dtype) for x in (bases, influence / q, weights, 2 * weighted, inner)
         )
         n, trust = bases.shape[2], float(self.trust)
-        for block in self.prepared():
+        for block in self.prepared() if blocks is None else blocks:
             part, width = block.part, block.residuals.shape[1]
             df, total = self.residual_df[part], (self.squares + self.explained)[part]
             least = np.maximum(self._least[part], 100 * np.finfo(dtype).eps * total)
             df, total, least, lent, whole_df = (
-                x.astype(dtype) for x in (df, total, least, self._lent[part], df + self.prior_df[part])
+                x.astype(dtype)
+                for x in (df, total, least, self._lent[part], df + self.prior_df[part])
             )
             step = max(1, TILE_CELLS // (width * q))
             for start in range(0, len(bases), step):
@@ -175,7 +200,7 @@ class VariableFits:
                 noise *= squares + lent
                 explained *= squares
                 explained *= whole_df / q
-                yield some, part, np.divide(explained, noise, out=explained)
+                yield Tile(some, part, np.divide(explained, noise, out=explained), scores[:, 0])
 
     def largest_and_mean(self, draws: Array) -> tuple[Array, Array]:
         """For each draw: minus the log of the smallest p-value, and the mean score.
@@ -184,18 +209,23 @@ class VariableFits:
         noise of that one alone.
         """
         largest, total = np.zeros((2, len(draws)))
-        for some, part, f in self.resampled(draws):
+        for some, part, f, _ in self.resampled(draws):
             scores = self.score(f, part)
             np.maximum(largest[some], scores.max(axis=1), out=largest[some])
             total[some] += scores.sum(axis=1)
         q, df, bases = self.study.units.q, np.median(self._pooled_df), self._bases(draws)
-        f, own = np.expm1(largest / _score_factor(df, q)) * df / q, spans(self.regression.tested, bases)
+        f, own = (
+            np.expm1(largest / _score_factor(df, q)) * df / q,
+            spans(self.regression.tested, bases),
+        )
         df = 2 / (2 / df + np.where(own, self.trust, self.trust**2) * self._scatter(bases))
         tails = np.where(own, f_tail(f, q, df, self.skewness), f_tail(f, q, df))
         return -np.log(tails.clip(1e-300)), total / self.study.p
 
     def _bases(self, draws: Array) -> Array:
-        return orthonormal(without_each(self.regression.nuisance, draws[:, :, -self.study.units.q :]))
+        return orthonormal(
+            without_each(self.regression.nuisance, draws[:, :, -self.study.units.q :])
+        )
 
     @cached_property
     def pooled_null(self) -> PooledNull:
@@ -203,7 +233,7 @@ class VariableFits:
         count = int(np.clip(POOLED_DRAWS // self.study.p, *POOLED_RESAMPLES))
         draws = self.scheme.others(np.random.default_rng(0), count)
         tiles = self.resampled(draws) if len(draws) else ()
-        scores = ((some, self.score(f, part)) for some, part, f in tiles)
+        scores = ((some, self.score(f, part)) for some, part, f, _ in tiles)
         return PooledNull.of(scores, len(draws), self.study.p, self.study.units.q)
 
     @cached_property
@@ -212,6 +242,23 @@ class VariableFits:
         q = self.study.units.q
         nominal = np.log(f_tail(self.f, q, self.df, self.skewness).clip(1e-300))
         return np.maximum(nominal, self.pooled_null.log_tail(self.score(self.f)))
+
+    @cached_property
+    def standard_errors(self) -> Array:
+        """Of the coefficient of a single tested column."""
+        return np.sqrt(self.noise * self.inflation) * abs(self.regression.to_coefficients[0, 0])
+
+    def critical_f(self, level: float) -> Array:
+        """The F at which each variable's p-value would be `level`."""
+        q, (distinct, which) = self.study.units.q, np.unique(self.df.round(2), return_inverse=True)
+        low = fdtri(q, distinct, 1 - level)
+        high = low * (1 + 20 * self.skewness)
+        for _ in range(20 * bool(self.skewness)):
+            middle = (low + high) / 2
+            short = f_tail(middle, q, distinct, self.skewness) > level
+            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        pooled = np.expm1(self.pooled_null.score_at(level) / _score_factor(self._pooled_df, q))
+        return np.maximum(high[which], pooled * self._pooled_df / q)
 
     def calibrated_f(self, chosen: Codes | slice = slice(None)) -> Array:
         """The F that has the variable's p-value under the F law."""

@@ -1,5 +1,6 @@
 """The widespread alternative as one model of the whole table, and the evidence for it."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +12,7 @@ from bayeshd.linear.dependence import MOST_ROWS, without_quiet_directions
 from bayeshd.linear.kernels import project
 from bayeshd.linear.least_squares import NO_ROOM, Regression
 from bayeshd.linear.matrix_t import LOG_SCALE_SD, FixedRows, FreeRows, Posterior, laplace
+from bayeshd.linear.predictive import replicated_spectra
 from bayeshd.linear.products import ROW_SD, RowProducts, self_influence_of
 from bayeshd.linear.row_variances import SLOPE_SD, spread_columns
 from bayeshd.linear.unlike import with_chance_effects
@@ -36,9 +38,11 @@ class WidespreadModel:
         Of those p columns.
     tested : ndarray
         The tested columns, scaled so that their coefficients are exchangeable.
-    offset, columns, sds : ndarray
-        log v = offset + columns @ eta, where eta has independent normal priors with these SDs.
-        The first column is constant.
+    offset : ndarray
+        The part of the rows' log variances that is plugged in.
+    spread_priors : tuple
+        Columns on which the rest is linear, beside a constant, with their coefficients' prior SD:
+        first those of the design, then one for each row. Either may be empty.
     """
 
     def __init__(self, products: RowProducts, regression: Regression, skewness: float) -> None:
@@ -51,16 +55,26 @@ class WidespreadModel:
             self.gram = Gram.from_matrix(project(units.nuisance, self.gram.matrix))
         self.span, self.m, self._units = units.nuisance, units.df + units.q, units
         self.tested, self.offset = units.free @ units.prior_root, np.zeros(units.n)
-        self.columns, self.sds = np.ones((units.n, 1)), np.array([LOG_SCALE_SD])
+        slopes, own = spread_columns(products.study.design.units), np.empty((units.n, 0))
         if units.n > MOST_FREE_ROWS:
-            self.offset = np.log(regression.variances)
-            return
-        # A few variables cannot tell a noisy row from an extreme one, and weighing skewed rows
-        # down would change the question from the mean to another centre.
-        own = np.eye(units.n)[:, : units.n * (self.p > self.m)]
-        slopes = spread_columns(products.study.design.units)
-        self.columns = np.hstack([self.columns, slopes, own])
-        self.sds = np.repeat([LOG_SCALE_SD, SLOPE_SD, ROW_SD], [1, slopes.shape[1], own.shape[1]])
+            self.offset, slopes = np.log(regression.variances), own
+        elif self.p > self.m:
+            # A few variables cannot tell a noisy row from an extreme one, and weighing skewed rows
+            # down would change the question from the mean to another centre.
+            own = np.eye(units.n)
+        self.spread_priors = (slopes, SLOPE_SD), (own, ROW_SD)
+        self._columns = np.hstack([np.ones((units.n, 1)), slopes, own])
+        counts = 1, slopes.shape[1], own.shape[1]
+        self._sds = np.repeat([LOG_SCALE_SD, SLOPE_SD, ROW_SD], counts)
+
+    def table(self) -> tuple[Array, Callable[[Array], Array]]:
+        """The p columns, and what turns their coefficients into the variables' own."""
+        values, sds = self.products.table()
+        if self.p == len(sds):
+            return without(self.span, values), lambda coefficients: coefficients * sds
+        scores = self.gram.factor
+        loadings = np.linalg.lstsq(scores, values)[0] * sds
+        return scores, lambda coefficients: coefficients @ loadings
 
     @cached_property
     def floor(self) -> float:
@@ -81,21 +95,23 @@ class WidespreadModel:
             influence = self_influence_of(pilot._replace(values=values), units)
             excess += max(0, np.vdot(estimators, influence @ estimators))
         # A large effect inflates its column's SD, and leaves the noise smaller than one.
-        left = np.sum((values * regression.weights) ** 2, axis=0) / np.sum(fits.null_residuals**2, 0)
+        left = np.sum((values * regression.weights) ** 2, axis=0) / np.sum(
+            fits.null_residuals**2, 0
+        )
         return float(excess * np.exp(np.log(left).mean()) / np.sum((precise.T @ precise) ** 2))
 
     def _posterior(self) -> Posterior:
         if len(self.span) <= MOST_FREE_ROWS:
             table = self.gram.matrix, self.p, self.span
-            return FreeRows(*table, self.tested, self.columns, self.sds)
+            return FreeRows(*table, self.tested, self._columns, self._sds)
         regression = Regression(self._units, self._regression.variances)
         whitened = Gram([without(regression.nuisance, self.gram.factor * regression.weights)])
         tested = without(regression.nuisance, self.tested * regression.weights)
         return FixedRows(*whitened.spectrum, self.m, self.p, tested)
 
     @cached_property
-    def curve(self) -> LikelihoodCurve:
-        """The log likelihood ratio against H0, as a function of the effects' size."""
+    def _traced(self) -> tuple[LikelihoodCurve, dict[float, Array]]:
+        """The log likelihood ratio against H0 by the effects' log size, and the modes found."""
         posterior = self._posterior()
         theta, null = laplace(posterior, self.floor, posterior.start)
         modes, q, size = {-np.inf: theta}, self.tested.shape[1], np.sum(self.tested**2)
@@ -113,7 +129,23 @@ class WidespreadModel:
             return value - null
 
         # The effects begin to show where they add a standard error to the sum of squares.
-        return LikelihoodCurve.trace(log_ratio, -np.log(size * np.sqrt(self.p / q)) / 2, seen)
+        showing = -np.log(size * np.sqrt(self.p / q)) / 2
+        return LikelihoodCurve.trace(log_ratio, showing, seen), modes
 
     def log_bf10(self, prior_scales: Array) -> Array:
-        return self.curve.under_half_cauchy(WIDESPREAD_SCALE * prior_scales)
+        return self._traced[0].under_half_cauchy(WIDESPREAD_SCALE * prior_scales)
+
+    def spectra(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
+        """The shares of variance on the residuals' components, and those of replicated tables.
+
+        The replicates come from the model at its mode, each with a new Σ.
+        """
+        curve, modes = self._traced
+        best = curve.log_sizes[curve.log_ratios.argmax()]
+        theta = modes[min(modes, key=lambda known: abs(known - best))]
+        regression = Regression(self._units, np.exp(self.offset + self._columns @ theta[:-1]))
+        residuals = regression.fit(self.gram.factor).residuals
+        m = self.m - self.tested.shape[1]
+        own = np.linalg.svd(residuals, compute_uv=False)[: min(m, self.p)] ** 2
+        others = replicated_spectra(rng, m, self.p, float(np.exp(theta[-1])), count)
+        return own / own.sum().clip(1e-300), others / others.sum(axis=1, keepdims=True)

@@ -18,4 +18,5 @@ from ._raptt import raptt as raptt
 from ._srivastava import srivastava as srivastava
 from ._srivastava import srivastava_du as srivastava_du
 from ._srivastava_katayama_kano import srivastava_katayama_kano as srivastava_katayama_kano
+from ._univariate import univariate as univariate
 from ._zoh import zoh as zoh

@@ -7,18 +7,26 @@ import numpy as np
 from scipy.special import fdtrc
 
 from bayeshd.core.gram import Array
-from bayeshd.core.permutations import Codes
 from bayeshd.core.projections import Projection
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null, Options
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options, calibrate_statistic
 from bayeshd.data import as_groups
-from bayeshd.means._named import EQUAL_COVARIANCES, GAUSSIAN, named_test
-from bayeshd.means._projected import Projections, f_statistic, r_squared
+from bayeshd.design import DesignOptions
+from bayeshd.means._columns import LABELLINGS_PER_BATCH
+from bayeshd.means._layout import Layout
+from bayeshd.means._named import EQUAL_COVARIANCES, GAUSSIAN
+from bayeshd.means._projected import Projections, canonical_correlations
 from bayeshd.results import TestResult
 
 
 def hotelling(
     *data: Any,
+    formula: str | None = None,
+    test: Any = None,
+    reference: Any = None,
+    strata: Any = None,
+    clusters: Any = None,
+    paired: Any = False,
     null: Null = "analytic",
     n_resamples: int = N_RESAMPLES,
     rng: Seed = None,
@@ -30,6 +38,9 @@ def hotelling(
     The statistic is F = T² (v - p + 1)/(v p), where T² = h d'S⁻¹d is in `.details`, v = n + m - 2
     and h = nm/(n + m). Its F law is exact for Gaussian groups with equal covariances.
 
+    It takes the design arguments of `compare_means`, and is then MANCOVA. For a term of several
+    columns the statistic is Rao's F for Wilks' Λ.
+
     Examples
     --------
     >>> import bayeshd as bhd
@@ -37,18 +48,20 @@ def hotelling(
     >>> round(bhd.means.hotelling(data.select(variables=data.variables[:10])).statistic, 2)
     2.23
     """
-    grouped = as_groups(data, "hotelling")
-    if grouped.p > grouped.n - 2:
+    asked = DesignOptions(formula, test, reference, strata, clusters, paired)
+    layout = Layout.of(data, "hotelling", asked)
+    if layout.p > layout.df:
         raise ValueError(
-            f"hotelling needs p ≤ n + m - 2, but p = {grouped.p:,} and there are {grouped.n} rows. "
-            "Use compare_means, or a high-dimensional test such as means.chen_qin."
+            f"hotelling needs p ≤ n + m - 2, the residual degrees of freedom, but p = {layout.p:,} "
+            f"and there are {layout.df}. Use compare_means, or a high-dimensional test such as "
+            "means.chen_qin."
         )
-    views = Projections(grouped, None, grouped.p, "gaussian", "hotelling")
-    if views.k < grouped.p:
-        flat = np.flatnonzero(np.ptp(np.vstack(grouped.arrays), axis=0) == 0)
-        cause = f"{grouped.variables(flat)[0]!r} is constant" if flat.size else "some are collinear"
+    views = Projections(layout, None, layout.p, "gaussian", "hotelling")
+    if views.k < layout.p:
+        flat = np.flatnonzero(np.ptp(np.vstack(layout.arrays), axis=0) == 0).tolist()
+        cause = f"{layout.variables(flat)[0]!r} is constant" if flat else "some are collinear"
         raise ValueError(
-            f"hotelling needs independent variables, but {cause}: the {grouped.p} have rank "
+            f"hotelling needs independent variables, but {cause}: the {layout.p} have rank "
             f"{views.k}. Drop the redundant ones, or use compare_means."
         )
     return f_test("Hotelling's test", views, Options(null, n_resamples, rng, n_jobs, progressbar))
@@ -90,21 +103,30 @@ def lopes(
 def f_test(method: str, views: Projections, options: Options) -> TestResult:
     """Hotelling's F on a single view."""
     generator = np.random.default_rng(options.rng)
-    bases, k, df = views.bases(generator, 1), views.k, views.df
+    bases, law, layout = views.bases(generator, 1), views.law, views.layout
 
-    def statistic(codes: Codes) -> Array:
-        return f_statistic(r_squared(bases, codes)[:, 0], k, df)
+    def statistic(tested: Array) -> Array:
+        return law.statistic(law.r_squared(canonical_correlations(bases, tested)[:, 0]))
 
-    observed = float(statistic(views.grouped.codes[None])[0])
-    return named_test(
-        method,
-        views.grouped,
-        statistic,
-        replace(options, rng=generator),
-        law=lambda f: (fdtrc(k, df + 1 - k, f), f"F({k}, {df + 1 - k})"),
-        assumptions=(EQUAL_COVARIANCES,),
-        law_assumptions=(GAUSSIAN,),
+    def analytic() -> tuple[float, str]:
+        if layout.scheme.units.blocks is not None:
+            raise ValueError(
+                'The F law fails for several contrasts of one subject. Use null="resampling".'
+            )
+        return fdtrc(law.top, law.bottom, observed), f"F({law.top}, {law.bottom:g})"
+
+    def resampled() -> tuple[Array, str]:
+        draws = layout.resample(statistic, replace(options, rng=generator), LABELLINGS_PER_BATCH)
+        return draws, layout.scheme.name
+
+    observed = float(statistic(layout.scheme.observed[None])[0])
+    squared = {"T2": observed * views.df * law.top / law.bottom} if law.top == views.k else {}
+    return TestResult(
+        method=method,
+        statistic=observed,
         statistic_name="F",
-        observed=observed,
-        details={"T2": observed * df * k / (df + 1 - k), "k": k},
+        assumptions=(EQUAL_COVARIANCES, *[GAUSSIAN] * (options.null == "analytic")),
+        details=squared | {"k": views.k},
+        **calibrate_statistic(options.null, observed, analytic=analytic, resampled=resampled),
+        **layout.wording,
     )

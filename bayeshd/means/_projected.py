@@ -1,21 +1,23 @@
 """Hotelling's statistic and Zoh's Bayes factor on projected data, through R²."""
 
+import math
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import betaincc, fdtri, gammaln, logsumexp
 
-from bayeshd.core.gram import Array, centred_blocks
+from bayeshd.core.gram import Array
 from bayeshd.core.options import check_count
 from bayeshd.core.parallel import parallel_map
-from bayeshd.core.permutations import permutations
 from bayeshd.core.projections import Projection, Projector
-from bayeshd.core.random import Seed, as_seed, spawn
-from bayeshd.core.resampling import batch_size_for, resample
+from bayeshd.core.random import as_seed, spawn
+from bayeshd.core.resampling import Options, batch_size_for
 from bayeshd.data import Grouped
-from bayeshd.means._study import no_variation
+from bayeshd.linear.study import no_variation
+from bayeshd.means._layout import Layout
 
 N_PROJECTIONS = 1000
 MOST_PROJECTIONS = 1_000_000
@@ -33,27 +35,53 @@ def critical_f(k: int, df: int, alpha: float = 0.05) -> float:
     return float(fdtri(k, df + 1 - k, 1 - alpha))
 
 
-def f_statistic(r2: ArrayLike, k: int, df: int) -> Array:
-    with np.errstate(divide="ignore"):
-        return np.divide(r2, np.subtract(1, r2)) * (df + 1 - k) / k
+class FLaw(NamedTuple):
+    """Rao's F for Wilks' Λ, through R² = 1 - Λ^(1/root). For one column it is Hotelling's."""
+
+    top: int
+    bottom: float
+    root: float
+
+    @classmethod
+    def of(cls, k: int, q: int, df: int) -> "FLaw":
+        root = math.sqrt((k * k * q * q - 4) / (k * k + q * q - 5)) if min(k, q) > 1 else 1
+        return cls(k * q, (df - (k - q + 1) / 2) * root - (k * q - 2) / 2, root)
+
+    def statistic(self, r2: ArrayLike) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.divide(r2, np.subtract(1, r2)) * self.bottom / self.top
+
+    def pvalue(self, r2: ArrayLike) -> Array:
+        return betaincc(self.top / 2, self.bottom / 2, r2)
+
+    def critical(self, alpha: float) -> float:
+        return float(fdtri(self.top, self.bottom, 1 - alpha))
+
+    def r_squared(self, correlations: Array) -> Array:
+        """From the squared canonical correlations along the last axis."""
+        if correlations.shape[-1] == 1:
+            return correlations[..., 0]
+        return 1 - np.prod(1 - correlations, axis=-1) ** (1 / self.root)
 
 
-def f_pvalue(r2: ArrayLike, k: int, df: int) -> Array:
-    return betaincc(k / 2, (df + 1 - k) / 2, r2)
+def log_bayes_factor(correlations: Array, k: int, df: int, eta: ArrayLike) -> Array:
+    """Zoh's log BF10, where eta is the effective sample size over tau.
+
+    The last axis holds the squared canonical correlations; for one tested column, that is R².
+    """
+    q, eta = correlations.shape[-1], np.asarray(eta)
+    unexplained = np.log1p(eta[..., None] * (1 - correlations)) - np.log1p(eta[..., None])
+    return -k * q / 2 * np.log1p(eta) - (df + q) / 2 * unexplained.sum(axis=-1)
 
 
-def log_bayes_factor(r2: ArrayLike, k: int, df: ArrayLike, eta: ArrayLike) -> Array:
-    """Zoh's log BF10, where eta is the effective sample size over tau."""
-    unexplained = np.log1p(np.multiply(eta, np.subtract(1, r2))) - np.log1p(eta)
-    return -k / 2 * np.log1p(eta) - np.add(df, 1) / 2 * unexplained
-
-
-def log_cauchy_bayes_factor(r2: Array, k: int, df: int, size: float, scale: float) -> Array:
+def log_cauchy_bayes_factor(
+    correlations: Array, k: int, df: int, size: float, scale: float
+) -> Array:
     """The same with 1/tau ~ InverseGamma(1/2, scale²/(2k)), by the trapezoid rule in its log."""
-    rate, step = scale**2 / (2 * k), min(0.25, 0.7 / np.sqrt(k))
+    rate, step = scale**2 / (2 * k), min(0.25, 0.7 / np.sqrt(k * correlations.shape[-1]))
     log_variance = np.log(rate) + np.arange(-8, 60, step)
     log_prior = (np.log(rate) - log_variance) / 2 - rate * np.exp(-log_variance) - gammaln(0.5)
-    terms = log_bayes_factor(r2[:, None], k, df, size * np.exp(log_variance)) + log_prior
+    terms = log_bayes_factor(correlations[:, None], k, df, size * np.exp(log_variance)) + log_prior
     return logsumexp(terms, axis=1) + np.log(step)
 
 
@@ -76,41 +104,50 @@ def orthonormal_bases(tables: Array) -> Array:
     return bases
 
 
-def r_squared(bases: Array, codes: NDArray[np.integer]) -> Array:
-    """|Q'c|² for the unit contrast c of each labelling: labellings by bases."""
-    contrasts = codes - codes[0].mean()
-    contrasts /= np.linalg.norm(contrasts[0])
-    count, n, k = bases.shape
-    coordinates = (bases.transpose(0, 2, 1).reshape(-1, n) @ contrasts.T).reshape(count, k, -1)
-    return np.minimum(np.einsum("pkb,pkb->bp", coordinates, coordinates), 1)
+def canonical_correlations(bases: Array, tested: Array) -> Array:
+    """Their squares, for orthonormal tested columns: draws by bases by tested columns."""
+    (count, n, k), (size, _, q) = bases.shape, tested.shape
+    flat = bases.transpose(0, 2, 1).reshape(-1, n) @ tested.transpose(1, 0, 2).reshape(n, -1)
+    if q == 1:
+        flat = flat.reshape(count, k, size)
+        return np.minimum(np.einsum("pkb,pkb->bp", flat, flat), 1)[..., None]
+    coordinates = flat.reshape(count, k, size, q).transpose(2, 0, 1, 3)
+    return np.linalg.eigvalsh(coordinates.swapaxes(2, 3) @ coordinates).clip(0, 1)
 
 
 class Projections:
-    """Random k-dimensional views of two groups. With k = p the only view is the data."""
+    """Random k-dimensional views of the data. With k = p the only view is the data."""
 
     def __init__(
-        self, grouped: Grouped, k: int | None, default_k: int, projection: Projection, method: str
+        self,
+        data: Layout | Grouped,
+        k: int | None,
+        default_k: int,
+        projection: Projection,
+        method: str,
     ) -> None:
-        self.grouped, self.df = grouped, grouped.n - 2
+        self.layout = layout = data if isinstance(data, Layout) else Layout.of_groups(data)
+        self.df, p = layout.df, layout.p
         if k is not None:
-            check_count("k", k, most=min(grouped.p, self.df))
-        self._projector = Projector(grouped.arrays, projection)
+            check_count("k", k, most=min(p, self.df))
+        self._projector = Projector(layout.arrays, projection, centre=layout.is_two_groups)
         rank = self._projector.rank
         if rank == 0:
             raise no_variation(method)
         self._whole: Array | None = None
-        if grouped.p <= self.df:
+        if p <= self.df:
             # The Gram matrix loses columns whose units are tiny; scaling shows the true rank.
-            whole = orthonormal_bases(np.hstack(list(centred_blocks(grouped.arrays)))[None])
+            whole = orthonormal_bases(np.hstack(list(self._projector.blocks()))[None])
             rank = int(whole.any(axis=1).sum())
         self.k = min(default_k, rank) if k is None else k
-        if grouped.p <= self.df and self.k == rank:
+        if p <= self.df and self.k == rank:
             self._whole = whole
         elif self.k > self._projector.rank:
             raise ValueError(
                 f"k = {self.k} exceeds the data's rank, {self._projector.rank}: some variables are "
                 "constant, collinear or on far smaller scales than others. Lower k, or standardise."
             )
+        self.law = FLaw.of(self.k, layout.scheme.units.q, self.df)
 
     @property
     def is_lossless(self) -> bool:
@@ -125,47 +162,33 @@ class Projections:
         return orthonormal_bases(self._projector.draw(rng, size, self.k))
 
     def ensemble(
-        self,
-        score: Callable[[Array], Array],
-        *,
-        n_projections: int,
-        n_resamples: int | None,
-        rng: Seed,
-        n_jobs: int | None = 1,
-        progressbar: bool = False,
+        self, score: Callable[[Array], Array], n_projections: int, options: Options, resample: bool
     ) -> tuple[Array, Array]:
-        """The data's R² on each projection, and each permutation's mean `score` over them.
+        """The data's canonical correlations on each projection, and each resample's mean `score`.
 
-        With `n_resamples=None` there are no permutations.
+        `score` takes R². Without `resample` there are no resamples.
         """
         check_count("n_projections", n_projections, most=MOST_PROJECTIONS)
-        total, codes = 1 if self.is_lossless else n_projections, self.grouped.codes
-        step = batch_size_for(self.k * max(1024, self.grouped.n), most=50)
+        total, scheme = 1 if self.is_lossless else n_projections, self.layout.scheme
+        step = batch_size_for(self.k * max(1024, scheme.units.n), most=50)
         sizes = [min(step, total - start) for start in range(0, total, step)]
-        shuffler, *generators = spawn(rng, len(sizes) + 1)
-        batch_size, shuffles = batch_size_for(len(codes)), np.empty(0)
-        if n_resamples is not None:
-            shuffles = resample(
-                lambda shuffled: np.packbits(shuffled, axis=1),
-                permutations(codes),
-                n_resamples=n_resamples,
-                rng=as_seed(shuffler),
-                batch_size=batch_size,
-            )
+        shuffler, *generators = spawn(options.rng, len(sizes) + 1)
+        same_each_time = Options("resampling", options.n_resamples, as_seed(shuffler), 1, False)
 
         def run(task: tuple[np.random.Generator, int]) -> tuple[Array, Array]:
-            bases, sums = self.bases(*task), np.empty(len(shuffles))
-            for start in range(0, len(shuffles), batch_size):
-                some = slice(start, start + batch_size)
-                shuffled = np.unpackbits(shuffles[some].astype(np.uint8), axis=1, count=len(codes))
-                sums[some] = score(r_squared(bases, shuffled)).sum(axis=1)
-            return r_squared(bases, codes[None])[0], sums
+            bases = self.bases(*task)
+
+            def summed(tested: Array) -> Array:
+                return score(self.law.r_squared(canonical_correlations(bases, tested))).sum(axis=1)
+
+            sums = self.layout.resample(summed, same_each_time) if resample else np.empty(0)
+            return canonical_correlations(bases, scheme.observed[None])[0], sums
 
         batches = parallel_map(
             run,
             list(zip(generators, sizes, strict=True)),
-            n_jobs=n_jobs,
-            progressbar=progressbar,
+            n_jobs=options.n_jobs,
+            progressbar=options.progressbar,
             description="Projecting",
         )
         observed, sums = zip(*batches, strict=True)

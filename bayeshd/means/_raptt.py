@@ -9,11 +9,11 @@ import numpy as np
 from bayeshd.core.gram import Array
 from bayeshd.core.projections import Projection
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null, calibrate_statistic
-from bayeshd.data import as_groups
-from bayeshd.means._designs import MEANS_DIFFER, SAME_MEAN
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options, calibrate_statistic
+from bayeshd.design import DesignOptions
+from bayeshd.means._layout import Layout
 from bayeshd.means._named import EQUAL_COVARIANCES
-from bayeshd.means._projected import N_PROJECTIONS, Projections, best_dimension, f_pvalue
+from bayeshd.means._projected import N_PROJECTIONS, FLaw, Projections, best_dimension
 from bayeshd.results import TestResult
 
 TABLE_SIZE = 4096
@@ -21,6 +21,12 @@ TABLE_SIZE = 4096
 
 def raptt(
     *data: Any,
+    formula: str | None = None,
+    test: Any = None,
+    reference: Any = None,
+    strata: Any = None,
+    clusters: Any = None,
+    paired: Any = False,
     k: int | None = None,
     projection: Projection = "gaussian",
     n_projections: int = N_PROJECTIONS,
@@ -38,6 +44,8 @@ def raptt(
 
     Parameters
     ----------
+    formula, test, reference, strata, clusters, paired
+        As in `compare_means`.
     k : int, optional
         The projected dimension: by default the one with the smallest 5% critical value of F, and
         at most the data's rank.
@@ -51,38 +59,38 @@ def raptt(
     >>> bhd.means.raptt(bhd.datasets.golub(), rng=0).pvalue_text()
     'p ≤ 0.001'
     """
-    grouped = as_groups(data, "raptt")
-    views = Projections(grouped, k, best_dimension(grouped.n - 2), projection, "raptt")
-    tail = _tail_interpolant(views.k, views.df)
-    r2, draws = views.ensemble(
-        tail,
-        n_projections=n_projections,
-        n_resamples=n_resamples if null == "resampling" else None,
-        rng=rng,
-        n_jobs=n_jobs,
-        progressbar=progressbar,
+    asked = DesignOptions(formula, test, reference, strata, clusters, paired)
+    layout = Layout.of(data, "raptt", asked)
+    views = Projections(layout, k, best_dimension(layout.df), projection, "raptt")
+    tail, options = (
+        _tail_interpolant(views.law),
+        Options(null, n_resamples, rng, n_jobs, progressbar),
     )
+    correlations, draws = views.ensemble(tail, n_projections, options, null == "resampling")
+    r2 = views.law.r_squared(correlations)
     observed = float(tail(r2).mean())
     return TestResult(
         method="RAPTT",
         statistic=observed,
         statistic_name="mean p-value",
-        null_hypothesis=SAME_MEAN,
-        alternative=MEANS_DIFFER,
-        shape=grouped.shape,
         assumptions=(EQUAL_COVARIANCES,),
         details={"k": views.k, "projection": projection, "n_projections": len(r2)},
+        **layout.wording,
         **calibrate_statistic(
-            null, observed, analytic=None, resampled=lambda: (draws, "permutations"), tail="lower"
+            null,
+            observed,
+            analytic=None,
+            resampled=lambda: (draws, layout.scheme.name),
+            tail="lower",
         ),
     )
 
 
 @lru_cache(maxsize=16)
-def _tail_interpolant(k: int, df: int) -> Callable[[Array], Array]:
+def _tail_interpolant(law: FLaw) -> Callable[[Array], Array]:
     """Hotelling's p-value from R², tabulated in arcsin R, where its log is smooth to both ends."""
     angles = np.linspace(0, np.pi / 2, TABLE_SIZE + 1)
-    logs = np.log(np.maximum(f_pvalue(np.sin(angles) ** 2, k, df), 1e-300))
+    logs = np.log(np.maximum(law.pvalue(np.sin(angles) ** 2), 1e-300))
     slopes = np.append(np.diff(logs), 0)
 
     def tail(r2: Array) -> Array:

@@ -1,6 +1,6 @@
 """A study's design, reduced to independent rows in one or more groups."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from bayeshd.core.gram import BLOCK_CELLS, LEAST_BLOCK_WIDTH, Array
 from bayeshd.core.permutations import Codes, indicators, permutations, sign_flips
 from bayeshd.core.resampling import Draw
 from bayeshd.data import Grouped, Shape
-from bayeshd.display.numbers import format_list
+from bayeshd.linear.study import left_out_note, no_variation
 
 MOST_CACHED_CELLS = 2**24
 CONSTANT_TOLERANCE = 1e-14
@@ -52,18 +52,6 @@ def _subtract(values: Array, means: Array, parts: Codes, observed: Array | None)
     if observed is not None:
         values *= observed
     return values
-
-
-def left_out_note(names: Sequence[str], reason: str) -> tuple[str, ...]:
-    count = f"{len(names):,} variable{' was' if len(names) == 1 else 's were'}"
-    return (f"{count} left out, being {reason}: {format_list(names)}.",) if names else ()
-
-
-def no_variation(method: str) -> ValueError:
-    return ValueError(
-        f"{method} needs variation between rows, but every variable is constant. Check that the "
-        "right columns were read."
-    )
 
 
 @dataclass(frozen=True, eq=False)

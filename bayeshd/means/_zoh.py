@@ -10,16 +10,15 @@ from bayeshd.core.options import check_choice, check_positive, check_probability
 from bayeshd.core.projections import Projection
 from bayeshd.core.random import Seed, as_seed
 from bayeshd.core.resampling import N_RESAMPLES, Null, Options, calibrate_statistic
-from bayeshd.data import Grouped, as_groups
+from bayeshd.design import DesignOptions
 from bayeshd.display.page import Section
-from bayeshd.means._designs import MEANS_DIFFER, SAME_MEAN
 from bayeshd.means._hotelling import f_test
+from bayeshd.means._layout import Layout
 from bayeshd.means._named import EQUAL_COVARIANCES
 from bayeshd.means._projected import (
     N_PROJECTIONS,
     Projections,
     best_dimension,
-    critical_f,
     log_bayes_factor,
     log_cauchy_bayes_factor,
     log_mean,
@@ -65,6 +64,12 @@ class ZohResult(Comparison):
 
 def zoh(
     *data: Any,
+    formula: str | None = None,
+    test: Any = None,
+    reference: Any = None,
+    strata: Any = None,
+    clusters: Any = None,
+    paired: Any = False,
     k: int | None = None,
     tau: float | None = None,
     prior: Literal["normal", "cauchy"] = "normal",
@@ -90,6 +95,8 @@ def zoh(
 
     Parameters
     ----------
+    formula, test, reference, strata, clusters, paired
+        As in `compare_means`. The prior is then Zellner's, on the tested columns.
     k : int, optional
         The projected dimension: by default the one with the smallest critical value of F at level
         `alpha`, and at most the data's rank.
@@ -110,26 +117,27 @@ def zoh(
     (14, 6.795, 5)
     """
     check_probability("alpha", alpha)
-    grouped, seed = as_groups(data, "zoh"), as_seed(rng)
-    views = Projections(grouped, k, best_dimension(grouped.n - 2, alpha), projection, "zoh")
-    critical = critical_f(views.k, views.df, alpha)
-    critical_r2 = critical / (critical + (views.df + 1 - views.k) / views.k)
+    asked = DesignOptions(formula, test, reference, strata, clusters, paired)
+    layout, seed = (
+        Layout.of(data, "zoh", asked),
+        as_seed(rng),
+    )
+    views = Projections(layout, k, best_dimension(layout.df, alpha), projection, "zoh")
+    law, options = views.law, Options(null, n_resamples, seed, n_jobs, progressbar)
+    critical, q = law.critical(alpha), layout.scheme.units.q
+    critical_r2 = critical / (critical + law.bottom / law.top)
     tau, description, logs_of = _prior(views, prior, tau, prior_scale, critical)
     voting = not views.is_lossless
     r2, draws = views.ensemble(
         lambda shuffled: (shuffled > critical_r2).astype(float),
-        n_projections=n_projections,
-        n_resamples=n_resamples if voting and null == "resampling" else None,
-        rng=seed,
-        n_jobs=n_jobs,
-        progressbar=progressbar,
+        n_projections,
+        options,
+        voting and null == "resampling",
     )
-    votes, logs = float(np.mean(r2 > critical_r2)), logs_of(r2, 1.0)
-    common: dict[str, Any] = {
-        "null_hypothesis": SAME_MEAN,
-        "alternative": MEANS_DIFFER,
-        "shape": grouped.shape,
-    }
+    votes, logs = float(np.mean(law.r_squared(r2) > critical_r2)), logs_of(r2, 1.0)
+    # With several tested columns, the threshold is that of an effect along one of them.
+    at_threshold = np.r_[1 - (1 - critical_r2) ** law.root, np.zeros(q - 1)]
+    common = layout.wording
     if voting:
         test = TestResult(
             method="Zoh's ensemble vote",
@@ -138,11 +146,10 @@ def zoh(
             assumptions=(EQUAL_COVARIANCES,),
             **common,
             **calibrate_statistic(
-                null, votes, analytic=None, resampled=lambda: (draws, "permutations")
+                null, votes, analytic=None, resampled=lambda: (draws, layout.scheme.name)
             ),
         )
     else:
-        options = Options(null, n_resamples, seed, n_jobs, progressbar)
         test = f_test("Hotelling's test", views, options)
     note = (
         f"BF10 is the mean over {len(r2):,} projections, not the Bayes factor of one model for all "
@@ -156,9 +163,8 @@ def zoh(
         error=error,
         priors={"mean and covariance": "Jeffreys", "difference": description},
         sensitivity=Sensitivity("multiple of the prior scale", SCALE_FACTORS, {"BF10": curve}),
-        notes=(note,) * voting,
         details={"by_projection": logs},
-        **common,
+        **common | {"notes": (note,) * voting},
     )
     return ZohResult(
         title="Zoh's test of equal means",
@@ -167,15 +173,15 @@ def zoh(
         seed=seed,
         k=views.k,
         tau=tau,
-        threshold=float(np.exp(logs_of(np.array([critical_r2]), 1.0)[0])),
+        threshold=float(np.exp(logs_of(at_threshold[None], 1.0)[0])),
         votes=votes,
     )
 
 
-def default_tau(grouped: Grouped, critical: float) -> float:
+def default_tau(size: float, critical: float) -> float:
     if critical <= 1:
         raise ValueError("alpha is too large for the default tau. Lower it, or give tau=.")
-    return float(np.prod(grouped.sizes) / grouped.n / (critical - 1))
+    return size / (critical - 1)
 
 
 def _prior(
@@ -183,7 +189,7 @@ def _prior(
 ) -> tuple[float | None, str, Callable[[Array, float], Array]]:
     """tau, the prior in words, and log BF10 as a function of R² and a multiple of its scale."""
     check_choice("prior", prior, ("normal", "cauchy"))
-    k, df, h = views.k, views.df, float(np.prod(views.grouped.sizes) / views.grouped.n)
+    k, df, h = views.k, views.df, views.layout.scheme.units.size
     if (tau if prior == "cauchy" else scale) is not None:
         raise ValueError('tau= belongs to prior="normal", and prior_scale= to prior="cauchy".')
     if prior == "cauchy":
@@ -191,7 +197,7 @@ def _prior(
         check_positive("prior_scale", width)
         text = f"N(0, Σ/tau), 1/tau ~ InverseGamma(1/2, {width:.3g}²/{2 * k})"
         return None, text, lambda r2, factor: log_cauchy_bayes_factor(r2, k, df, h, width * factor)
-    fixed = default_tau(views.grouped, critical) if tau is None else tau
+    fixed = default_tau(h, critical) if tau is None else tau
     check_positive("tau", fixed)
     text = f"N(0, Σ/{fixed:.4g})"
     return fixed, text, lambda r2, factor: log_bayes_factor(r2, k, df, h * factor**2 / fixed)

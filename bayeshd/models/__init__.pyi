@@ -6,3 +6,4 @@ from ._lda import lda as lda
 from ._poisson_lognormal import poisson_lognormal as poisson_lognormal
 from ._projected_means import projected_means as projected_means
 from ._sparse_means import sparse_means as sparse_means
+from .matrix_t import multivariate_regression as multivariate_regression

@@ -62,7 +62,11 @@ def projected_means(
     k = Projections(grouped, k, default_k, "gaussian", "projected_means").k
     if k > MOST_DIMENSIONS:
         raise ValueError(f"k is at most {MOST_DIMENSIONS}: every draw holds a k x k covariance.")
-    tau = default_tau(grouped, critical_f(k, grouped.n - 2)) if tau is None else tau
+    tau = (
+        default_tau(np.prod(grouped.sizes) / grouped.n, critical_f(k, grouped.n - 2))
+        if tau is None
+        else tau
+    )
     check_positive("tau", tau)
     values, names = np.vstack(grouped.arrays), grouped.variables()
     if k < grouped.p:

@@ -3,6 +3,15 @@
 from bayeshd.results.base import ConvergenceWarning, Result
 from bayeshd.results.bayes import BayesFactor, Sensitivity
 from bayeshd.results.comparison import Comparison
+from bayeshd.results.effects import Effects
 from bayeshd.results.frequentist import TestResult
 
-__all__ = ["BayesFactor", "Comparison", "ConvergenceWarning", "Result", "Sensitivity", "TestResult"]
+__all__ = [
+    "BayesFactor",
+    "Comparison",
+    "ConvergenceWarning",
+    "Effects",
+    "Result",
+    "Sensitivity",
+    "TestResult",
+]

@@ -45,6 +45,10 @@ class Result:
     def _page(self) -> Page:
         raise NotImplementedError
 
+    def _full_page(self) -> Page:
+        """The report may hold more than a notebook should wait for."""
+        return self._page()
+
     def __repr__(self) -> str:
         return self._page().text()
 
@@ -53,7 +57,7 @@ class Result:
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str | None:
         """Write a self-contained report with figures to `path`, or return it if there is none."""
-        html = self._page().html(report=True)
+        html = self._full_page().html(report=True)
         if path is None:
             return html
         write_text(path, html)

@@ -68,7 +68,8 @@ class BayesFactor(Result, Sized):
     priors : dict
         Each prior, in words.
     components : dict
-        The Bayes factors that this one averages with equal weights, if any.
+        The Bayes factors that this one averages with equal weights, if any, and those named in
+        `beside`, which are shown with them but not averaged.
     sensitivity : Sensitivity or None
         log BF10 against the prior's scale.
     """
@@ -81,6 +82,7 @@ class BayesFactor(Result, Sized):
     shape: Shape
     priors: Mapping[str, str] = field(default_factory=dict)
     components: Mapping[str, "BayesFactor"] = field(default_factory=dict)
+    beside: tuple[str, ...] = ()
     sensitivity: Sensitivity | None = None
     notes: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
@@ -105,9 +107,10 @@ class BayesFactor(Result, Sized):
         if not 0 < prior_h1 < 1:
             raise ValueError(f"prior_h1 must lie strictly between 0 and 1, not {prior_h1}.")
         log_odds = self.log_bf10 + logit(prior_h1)
+        averaged = {name: part for name, part in self.components.items() if name not in self.beside}
         shares = {
-            f"H1: {name}": math.exp(part.log_bf10 - self.log_bf10) / len(self.components)
-            for name, part in self.components.items()
+            f"H1: {name}": math.exp(part.log_bf10 - self.log_bf10) / len(averaged)
+            for name, part in averaged.items()
         } or {"H1": 1.0}
         alternatives = {name: share * expit(log_odds) for name, share in shares.items()}
         return pd.Series({"H0": expit(-log_odds), **alternatives}, name="posterior probability")
@@ -174,7 +177,7 @@ class BayesFactor(Result, Sized):
     def _component_table(self) -> pd.DataFrame | None:
         rows = [
             {
-                "alternative": name,
+                "alternative": name + " (not averaged)" * (name in self.beside),
                 "BF10": format_from_log(part.log_bf10),
                 "log BF10": part.log_text(),
                 "evidence": part.evidence,
@@ -194,7 +197,7 @@ class BayesFactor(Result, Sized):
     def _page(self) -> Page:
         sections = [
             Section(facts={"H0": self.null_hypothesis, "H1": self.alternative}),
-            Section("Alternatives averaged", table=self._component_table()),
+            Section("Alternatives", table=self._component_table()),
             Section("Priors", facts=self.priors),
             Section("Notes", bullets=self.notes),
         ]

@@ -145,6 +145,10 @@ class Comparison(Result, Sized):
         """What a particular comparison adds to the page."""
         return []
 
+    def _findings(self, full: bool) -> list[Section]:
+        """What it shows before the statistics' own plots; `full` is true for the report."""
+        return []
+
     def _printable(self, effects: pd.DataFrame, families: int = 1) -> pd.DataFrame:
         """Effects for the page: only the adjusted p-value, as a bound where it is at its floor.
 
@@ -167,12 +171,16 @@ class Comparison(Result, Sized):
             for test in (self.test, *self.tests)
         )
 
-    def _page(self) -> Page:
+    def _full_page(self) -> Page:
+        return self._page(full=True)
+
+    def _page(self, full: bool = False) -> Page:
         evidence = self.bayes_factor
         hypotheses = {"H0": self.test.null_hypothesis, "H1": self.test.alternative}
         notes = dict.fromkeys((*self.notes, *self.test.notes, *evidence.notes))
         sections = [
             Section(text=self.verdict, facts=hypotheses),
+            *self._findings(full),
             *([Section("Plots", figure=self.plot)] if self._panels() else []),
             *self._sections(),
             Section("Tests (the first is the headline)", table=self._test_table()),

@@ -36,6 +36,8 @@ class TestResult(Result, Sized):
         The analytic law, or the kind of resample in the plural, such as "permutations".
     null_distribution : ndarray or None
         The resampled statistics.
+    exhaustive : bool
+        Whether those are all the other arrangements, so that the p-value is exact.
     assumptions, notes : tuple of str
         What the test relies on, and what happened with these data.
     details : dict
@@ -53,6 +55,7 @@ class TestResult(Result, Sized):
     shape: Shape
     calibration: str
     null_distribution: NDArray[np.float64] | None = None
+    exhaustive: bool = False
     assumptions: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
@@ -75,11 +78,14 @@ class TestResult(Result, Sized):
     @property
     def at_floor(self) -> bool:
         """Whether no resample was as extreme as the data, so that the p-value is a bound."""
-        return self.n_resamples > 0 and self.pvalue * (self.n_resamples + 1) < 1.5
+        sampled = self.n_resamples > 0 and not self.exhaustive
+        return sampled and self.pvalue * (self.n_resamples + 1) < 1.5
 
     @property
     def source(self) -> str:
         """Where the p-value comes from, in words."""
+        if self.exhaustive:
+            return f"all {self.n_resamples + 1:,} {self.calibration}"
         return f"{self.n_resamples:,} {self.calibration}" if self.n_resamples else self.calibration
 
     def pvalue_text(self, prefix: str = "p") -> str:

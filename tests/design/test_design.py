@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import bayeshd as bhd
 from bayeshd.core.resampling import Options
-from bayeshd.design import Rows, make_design, regressors
+from bayeshd.design import DesignOptions, Rows, make_design, regressors
 from bayeshd.design.formula import formula_columns
 
 
@@ -20,8 +20,9 @@ def table(n=24, **columns):
     return bhd.Samples(rng.normal(size=(n, 2)), metadata=pd.DataFrame(metadata | columns))
 
 
-def design(data, **options):
-    return make_design(Rows.of(data), **options)
+def design(data, first_minus_second=False, **options):
+    asked = DesignOptions(**options)
+    return make_design(Rows.of(data), asked, first_minus_second=first_minus_second)
 
 
 def estimate(own, y):

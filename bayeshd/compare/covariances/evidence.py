@@ -16,7 +16,8 @@ from bayeshd.core.gram import Array
 from bayeshd.core.resampling import jackknife_error
 from bayeshd.covariance._testing import HYPOTHESES
 from bayeshd.data import Shape
-from bayeshd.means._alternatives import WIDESPREAD_SCALE, log_widespread
+from bayeshd.linear.sum_of_squares import log_widespread
+from bayeshd.linear.widespread import WIDESPREAD_SCALE
 from bayeshd.results import BayesFactor, Sensitivity
 from bayeshd.results.bayes import CHOSEN, SCALE_FACTORS, log_mean_exp
 
