@@ -150,7 +150,7 @@ def _plan_outputs(
     inputs: Sequence[Output], *, html: Output, table: Output = None, effects: Output = None
 ) -> Outputs:
     """How to render each output. A bad path is refused now, and not after the analysis."""
-    from bayeshd.display.spreadsheets import table_encoder
+    from bayeshd.io.spreadsheets import table_encoder
 
     taken = [path for path in inputs if path is not None]
     for path in filter(None, [html, table, effects]):
@@ -181,7 +181,7 @@ def _same_file(one: Path, other: Path) -> bool:
 
 def _deliver(result: Any, outputs: Outputs) -> None:
     """Render everything before replacing anything, so that a failure leaves old files alone."""
-    from bayeshd.display.files import write_bytes
+    from bayeshd.io.files import write_bytes
 
     contents = {path: render(result) for path, render in outputs.items()}
     for path, content in contents.items():

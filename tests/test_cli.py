@@ -8,7 +8,7 @@ import pytest
 
 import bayeshd as bhd
 from bayeshd.cli import main
-from bayeshd.display.spreadsheets import table_encoder
+from bayeshd.io.spreadsheets import table_encoder
 
 QUICK = ["--group", "class", "--seed", "1", "--resamples", "99", "--jobs", "1"]
 OPTIONS = {"rng": 1, "n_resamples": 99, "n_jobs": 1, "progressbar": False}
@@ -114,7 +114,7 @@ def test_bad_input_gets_one_line_and_changes_no_file(tmp_path, capsys, arguments
 
 
 def test_a_failure_in_one_output_leaves_the_others_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr("bayeshd.display.spreadsheets.MOST_WORKBOOK_ROWS", 2)
+    monkeypatch.setattr("bayeshd.io.spreadsheets.MOST_WORKBOOK_ROWS", 2)
     (tmp_path / "old.csv").write_text("earlier")
     assert compare("--counts", "--table", "old.csv", "--effects", "effects.xlsx") == 1
     assert (tmp_path / "old.csv").read_text() == "earlier"

@@ -13,9 +13,10 @@ from bayeshd.core.multiplicity import FDR, benjamini_hochberg
 from bayeshd.core.options import check_count, check_positive
 from bayeshd.core.parallel import parallel_map
 from bayeshd.core.random import Seed, as_seed
-from bayeshd.data import Shape, read_gmt
+from bayeshd.data import Shape
 from bayeshd.display.numbers import format_list, format_pvalue
 from bayeshd.display.page import Page, Section
+from bayeshd.io import read_gmt
 from bayeshd.means._designs import as_study
 from bayeshd.means._likeness import check_likeness
 from bayeshd.means._sets import LEAST_RESAMPLES, score_sets

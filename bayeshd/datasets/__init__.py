@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from bayeshd.data import Counts, Samples, read_counts, read_samples
+from bayeshd.data import Counts, Samples
+from bayeshd.io import read_counts, read_samples
 
 __all__ = ["frets", "golub", "marks", "mite", "path", "twins"]
 

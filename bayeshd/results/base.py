@@ -6,8 +6,8 @@ from typing import Any, dataclass_transform
 
 import numpy as np
 
-from bayeshd.display.files import write_text
 from bayeshd.display.page import Page
+from bayeshd.io.files import write_text
 
 
 class ConvergenceWarning(UserWarning):

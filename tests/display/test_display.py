@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bayeshd.display import plots
-from bayeshd.display.files import write_text
 from bayeshd.display.numbers import format_from_log, format_list, format_number, format_pvalue
 from bayeshd.display.page import Page, Section
 
@@ -41,10 +40,3 @@ def test_every_part_of_a_page_is_escaped():
 def test_dollar_signs_in_names_are_not_mathematics():
     figure = plots.figure(lambda axes: plots.forest(axes, [r"$\nonsense$"], [0], [-1], [1]))
     assert figure._repr_png_().startswith(b"\x89PNG")
-
-
-def test_a_failed_write_leaves_the_old_file(tmp_path):
-    write_text(tmp_path / "out.html", "old")
-    with pytest.raises(UnicodeEncodeError):
-        write_text(tmp_path / "out.html", "\ud800")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

@@ -9,13 +9,13 @@ import pandas as pd
 
 from bayeshd.data.labels import code_labels
 from bayeshd.data.names import check_distinct, find_name, fold, is_label_header, listing, quote
-from bayeshd.data.reading.columns import is_row_numbers
-from bayeshd.data.reading.grid import Grid, tidy
-from bayeshd.data.reading.layout import lay_out
-from bayeshd.data.reading.numbers import MISSING_LABELS, MISSING_NUMBERS, is_number, parse_numbers
-from bayeshd.data.reading.options import Dialect
-from bayeshd.data.reading.sources import naming_the_file, read_rows
 from bayeshd.data.tables import unpack
+from bayeshd.io.options import Dialect
+from bayeshd.io.sources import naming_the_file, read_rows
+from bayeshd.io.text.columns import is_row_numbers
+from bayeshd.io.text.grid import Grid, tidy
+from bayeshd.io.text.layout import lay_out
+from bayeshd.io.text.numbers import MISSING_LABELS, MISSING_NUMBERS, is_number, parse_numbers
 
 
 def as_labels(cells: Sequence[str]) -> pd.Series:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from statistics import median_low
 
 from bayeshd.data.names import is_label_header, is_variable_header
-from bayeshd.data.reading.columns import is_row_numbers, names_each_row
-from bayeshd.data.reading.grid import JOIN, Grid, Rows, tidy
-from bayeshd.data.reading.numbers import MISSING_NUMBERS, is_number
+from bayeshd.io.text.columns import is_row_numbers, names_each_row
+from bayeshd.io.text.grid import JOIN, Grid, Rows, tidy
+from bayeshd.io.text.numbers import MISSING_NUMBERS, is_number
 
 SAMPLED_ROWS, SAMPLED_CELLS, MOST_TITLE_ROWS = 15, 200, 1_000
 

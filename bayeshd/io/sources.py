@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import IO, Any
 
 from bayeshd.data.names import listing, quote, require_name
-from bayeshd.data.reading import limits
-from bayeshd.data.reading.delimited import split_lines
-from bayeshd.data.reading.grid import JOIN, Rows
-from bayeshd.data.reading.limits import check_limit
-from bayeshd.data.reading.options import Dialect
+from bayeshd.io import limits
+from bayeshd.io.limits import check_limit
+from bayeshd.io.options import Dialect
+from bayeshd.io.text.delimited import split_lines
+from bayeshd.io.text.grid import JOIN, Rows
 
 GZIP, ZIP, XLS, PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
 DAMAGED = "It may be truncated or damaged: download or save it again."

@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayeshd.data import Counts, Samples, read_counts, read_samples
+from bayeshd.data import Counts, Samples
+from bayeshd.io import read_counts, read_samples
 from tests.data.helpers import write
 
 TRAITS = {"Age (years)": [61, 7, 58, 4, 33, 0], "sex": [0, 1, 1, 0, 0, 1], "BMI": [22] * 5 + [31]}

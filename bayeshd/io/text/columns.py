@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from itertools import pairwise
 
 from bayeshd.data.names import is_label_header, is_variable_header, label_headers, listing, quote
-from bayeshd.data.reading.grid import Grid
-from bayeshd.data.reading.numbers import MISSING_NUMBERS, is_number
+from bayeshd.io.text.grid import Grid
+from bayeshd.io.text.numbers import MISSING_NUMBERS, is_number
 
 SHORTEST_RUN = 5
 FEATURE_COUNTS = ["Geneid", "Chr", "Start", "End", "Strand", "Length"]

@@ -4,8 +4,7 @@ import tracemalloc
 import openpyxl
 import pytest
 
-from bayeshd.data import read_samples
-from bayeshd.data.reading import limits
+from bayeshd.io import limits, read_samples
 from tests.data.helpers import CLEAN, frame, write
 
 

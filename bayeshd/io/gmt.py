@@ -3,9 +3,9 @@
 from os import PathLike
 
 from bayeshd.data.names import quote
-from bayeshd.data.reading.grid import JOIN, tidy
-from bayeshd.data.reading.options import Dialect
-from bayeshd.data.reading.sources import naming_the_file, read_rows
+from bayeshd.io.options import Dialect
+from bayeshd.io.sources import naming_the_file, read_rows
+from bayeshd.io.text.grid import JOIN, tidy
 
 
 def read_gmt(path: str | PathLike[str], *, encoding: str | None = None) -> dict[str, list[str]]:

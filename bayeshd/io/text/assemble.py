@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from bayeshd.data.cells import label_columns, trait_columns
 from bayeshd.data.labels import code_labels, could_be_covariate
 from bayeshd.data.names import as_list, find_name, listing, quote, require_name
-from bayeshd.data.reading import columns as kinds
-from bayeshd.data.reading import orientation, screening
-from bayeshd.data.reading.grid import Grid, tidy
-from bayeshd.data.reading.metadata import Metadata, as_covariate, as_labels
-from bayeshd.data.reading.numbers import parse_numbers
-from bayeshd.data.reading.options import Dialect, ReadOptions
 from bayeshd.data.tables import Table
+from bayeshd.io.metadata import Metadata, as_covariate, as_labels
+from bayeshd.io.options import Dialect, ReadOptions
+from bayeshd.io.text import columns as kinds
+from bayeshd.io.text import orientation, screening
+from bayeshd.io.text.grid import Grid, tidy
+from bayeshd.io.text.numbers import parse_numbers
 
 
 @dataclass

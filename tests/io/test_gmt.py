@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from bayeshd.data import read_gmt
+from bayeshd.io import read_gmt
 from tests.data.helpers import write
 
 CLEAN = "death\thttp://example.org/a, b\tTP53\tBAX\tNA\ncell cycle\t\t001\n"

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 
-from bayeshd.data.reading import limits
-from bayeshd.data.reading.grid import JOIN, Rows
-from bayeshd.data.reading.numbers import is_number
+from bayeshd.io import limits
+from bayeshd.io.text.grid import JOIN, Rows
+from bayeshd.io.text.numbers import is_number
 
 SAMPLED_LINES, SAMPLED_CHARACTERS = 25, 1_000
 

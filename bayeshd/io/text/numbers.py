@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayeshd.data.names import quote
-from bayeshd.data.reading.grid import JOIN
-from bayeshd.data.reading.options import Dialect
+from bayeshd.io.options import Dialect
+from bayeshd.io.text.grid import JOIN
 
 # "null" and "None" are not among these, since they name treatments and genotypes.
 MISSING_LABELS = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "#N/A", "<NA>", "."})

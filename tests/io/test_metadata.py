@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayeshd.data import read_counts, read_samples
+from bayeshd.io import read_counts, read_samples
 from tests.data.helpers import CLEAN, NAMES, VARIABLES, assert_clean, frame, write
 
 METADATA = """\

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 
 from bayeshd.data.names import find_name, is_variable_header, listing, require_name
-from bayeshd.data.reading.columns import identifier_columns, is_row_numbers
-from bayeshd.data.reading.grid import Grid
-from bayeshd.data.reading.metadata import Metadata
+from bayeshd.io.metadata import Metadata
+from bayeshd.io.text.columns import identifier_columns, is_row_numbers
+from bayeshd.io.text.grid import Grid
 
 
 def candidates(

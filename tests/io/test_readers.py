@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bayeshd.data import read_counts, read_samples
+from bayeshd.io import read_counts, read_samples
 from tests.data.helpers import CLEAN, LABELS, NAMES, VALUES, VARIABLES, assert_clean, frame, write
 
 HEADER, *ROWS = CLEAN.splitlines()

@@ -7,12 +7,12 @@ from bayeshd.data.annotations import covariate_note
 from bayeshd.data.container import Container
 from bayeshd.data.counts import Counts
 from bayeshd.data.names import as_list, listing
-from bayeshd.data.reading.assemble import Assembly
-from bayeshd.data.reading.grid import Rows
-from bayeshd.data.reading.layout import lay_out
-from bayeshd.data.reading.options import Dialect, ReadOptions
-from bayeshd.data.reading.sources import naming_the_file, read_rows
 from bayeshd.data.samples import Samples
+from bayeshd.io.options import Dialect, ReadOptions
+from bayeshd.io.sources import naming_the_file, read_rows
+from bayeshd.io.text.assemble import Assembly
+from bayeshd.io.text.grid import Rows
+from bayeshd.io.text.layout import lay_out
 
 
 def read_samples(
