@@ -1,6 +1,6 @@
 """Turn a table's cells into numbers, or say which cell is not one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -10,15 +10,23 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from bayeshd.data.names import label_headers, quote, trait_headers
+from bayeshd.data.names import quote
 from bayeshd.data.tables import Table
 
 NUMERIC_KINDS = "biuf"
-SHORTEST_RUN = 10
+BLOCK_CELLS = 1 << 16
 SET_ASIDE = (
     "If the column describes the rows, name it in group=, samples= or covariates=; or choose the "
     "columns to analyse with variables=."
 )
+
+
+def check_no_categorical(table: Table) -> None:
+    """A Categorical is a label, even if its levels are numbers."""
+    if isinstance(table.cells, pd.DataFrame) and table.columns is not None:
+        for name, dtype in zip(table.columns, table.cells.dtypes, strict=True):
+            if isinstance(dtype, pd.CategoricalDtype):
+                raise ValueError(f"Column {quote(name)} is a Categorical. {SET_ASIDE}")
 
 
 def numeric_cells(table: Table) -> Any:
@@ -65,54 +73,16 @@ def _check_column(column: pd.Series, table: Table, j: int) -> None:
 
 def first_cell(values: Any, is_bad: Callable[[NDArray], NDArray]) -> tuple[int, int] | None:
     """The first cell in reading order that `is_bad` marks. Sparse values must be canonical."""
-    bad = is_bad(values.data if sparse.issparse(values) else values)
-    if not bad.any():
+    flat = values.data if sparse.issparse(values) else values
+    width = 1 if flat.ndim == 1 else flat.shape[1]
+    # A block at a time stays in the cache, and needs no memory to speak of.
+    step = max(1, BLOCK_CELLS // width)
+    for start in range(0, len(flat), step):
+        if (bad := is_bad(flat[start : start + step])).any():
+            break
+    else:
         return None
-    first = int(bad.argmax())
+    first = start * width + int(bad.argmax())
     if sparse.issparse(values):
         return int(np.searchsorted(values.indptr, first, "right")) - 1, int(values.indices[first])
     return divmod(first, values.shape[1])
-
-
-def label_columns(names: Sequence[object], values: NDArray) -> list[int]:
-    """Whole numbers headed like `patient` or `batch`, traits such as `age`, and row numbers."""
-    found = {j for j in label_headers(names) if _could_be_labels(values[:, j], values[:3])}
-    found.update(trait_columns(names, values))
-    if len(values) >= SHORTEST_RUN:
-        first, last = values[0].astype(float), values[-1].astype(float)
-        suspects = np.flatnonzero(((first == 0) | (first == 1)) & (last == first + len(values) - 1))
-        found.update(j for j in suspects.tolist() if (np.diff(values[:, j]) == 1).all())
-    return sorted(found)
-
-
-def _could_be_labels(column: NDArray, top: NDArray) -> bool:
-    known = column[~np.isnan(column)]
-    if known.size < 2 or (known != np.floor(known)).any():
-        return False
-    # Among counts of words, zeros mark a word, unless every value is equally frequent.
-    among_counts = (top == np.floor(top)).all()
-    repeats = np.unique_counts(known).counts
-    return not among_counts or known.min() >= 1 or (len(repeats) > 1 and np.ptp(repeats) == 0)
-
-
-def trait_columns(names: Sequence[object], values: NDArray) -> list[int]:
-    """Among counts, "age" or "sex" may be a word instead, which most documents would lack."""
-    found = trait_headers(names)
-    if not found or (values[:3] != np.floor(values[:3])).any():
-        return found
-    return [j for j in found if np.mean(values[:, j] != 0) >= _least_filled(values[:, j])]
-
-
-def _least_filled(trait: NDArray) -> float:
-    return 0.2 if trait.max() == 1 else 0.8
-
-
-def check_no_label_column(values: Any, table: Table) -> None:
-    """Refuse to analyse a column such as `id` or `patient` as if it were measured."""
-    if not isinstance(table.cells, pd.DataFrame) or sparse.issparse(values) or len(values) < 4:
-        return
-    if table.columns is not None and (found := label_columns(table.columns, values)):
-        raise ValueError(
-            f"Column {quote(table.columns[found[0]])} seems to number or describe the samples. "
-            "Name it in samples= or covariates=, or list it in variables= to analyse it."
-        )

@@ -12,14 +12,18 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from bayeshd.data import matching
 from bayeshd.data.annotations import covariate_note, take_annotations
-from bayeshd.data.cells import check_no_label_column, numeric_cells
+from bayeshd.data.cells import check_no_categorical, numeric_cells
 from bayeshd.data.labels import code_labels, one_per_row, row_name
 from bayeshd.data.names import as_list, check_distinct, require_name
+from bayeshd.data.strays import refuse_strays
 from bayeshd.data.tables import Table, name_columns, name_rows, unpack
 
 MOST_GROUPS_SHOWN = 12
 PREVIEW_ROWS, PREVIEW_COLUMNS = 5, 8
+FEWEST_ROWS_TO_SCREEN = 4
+ROLES_OF_LABELS = ("group", "strata", "clusters", "paired")
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,12 @@ class Container:
         Each row's position in `groups`; all zero without groups.
     metadata : pandas.DataFrame
         Every column that describes the rows. `strata=` and `clusters=` may name any of them.
+        A numeric column is a slope, and text or a Categorical a factor.
+    doubts : dict
+        The columns that are kept out of `metadata` because they could be either, such as numbers
+        mixed with words, each with the cause.
+    variable_metadata : pandas.DataFrame
+        What the input says of each variable, such as its taxonomy or its gene symbol.
     covariates : pandas.DataFrame
         The columns of `metadata` that a regression adjusts for, never the group's own.
     named_covariates : tuple
@@ -65,12 +75,16 @@ class Container:
     groups: tuple[Hashable, ...]
     codes: NDArray[np.intp]
     metadata: pd.DataFrame
+    doubts: dict[Hashable, str]
     notes: tuple[str, ...] = ()
+    _doubtful: pd.DataFrame
+    _variable_metadata: pd.DataFrame | None
     _columns: tuple[str, ...] | None
     _rows: pd.Index | None
     _covariate_names: list[Hashable]
     _covariates_were_named: bool
     _vector_is_row: ClassVar[bool] = False
+    _holds_counts: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -89,7 +103,11 @@ class Container:
             if covariates is None and metadata is None:
                 covariates = table._covariate_names
                 self._covariates_were_named = table._covariates_were_named
-            source = Table(table.values, table._columns, table._rows, table.metadata)
+            annotations = pd.concat([table.metadata, table._doubtful], axis=1)
+            source = Table(
+                table.values, table._columns, table._rows, annotations, table._variable_metadata
+            )
+            source.doubts = table.doubts
         else:
             source = unpack(table, layer, vector_is_row=self._vector_is_row)
         chosen = variables
@@ -98,41 +116,78 @@ class Container:
             chosen = None
         if source.columns is not None:
             check_distinct(list(map(str, source.columns)), "variable", "columns")
-        name_rows(source, samples)
-        self.metadata, self._covariate_names = take_annotations(source, group, covariates, metadata)
+        group = self._describe_rows(source, group, covariates, samples, metadata)
         if chosen is not None:
             source.keep(_positions(as_list(chosen), source.columns or [], "variable"))
         if 0 in source.cells.shape:
             n, p = source.cells.shape
             raise ValueError(f"The table is empty: it has {n:,} rows and {p:,} variables.")
         numbers = numeric_cells(source)
-        if variables is None:
-            check_no_label_column(numbers, source)
-        self.values = _read_only(self._convert(numbers, source))
         self._columns = None if source.columns is None else tuple(map(str, source.columns))
+        if variables is None and not source.screened and not isinstance(table, Container):
+            check_no_categorical(source)
+            if self._columns is not None and numbers.shape[0] >= FEWEST_ROWS_TO_SCREEN:
+                refuse_strays(self._columns, numbers, counts=self._holds_counts)
+        self.values = _read_only(self._convert(numbers, source))
+        about = source.variable_metadata
+        self._variable_metadata = None if about is None else about.copy()
         self._rows = source.rows
         self._set_groups(group)
         if inherited is not None:
             self.codes, self.groups = inherited.codes, inherited.groups
             self._name_groups(inherited.group_name)
 
+    def _describe_rows(
+        self, source: Table, group: Any, covariates: Any, samples: Any, metadata: Any
+    ) -> Any:
+        """Name the rows and gather their metadata. Returns `group` under the rows' new names."""
+        former = None if samples is None else source.rows
+        name_rows(source, samples)
+        group = matching.without_row_numbers(group, former, source.rows)
+        sides = {"group": group, "covariates": covariates, "metadata": metadata}
+        self._orders = matching.indexes_of(sides) if source.rows is None else {}
+        matching.check_one_order(self._orders)
+        described = take_annotations(source, group, covariates, metadata, former)
+        self._covariate_names, self.doubts = described.covariates, described.doubts
+        self.metadata = described.frame.drop(columns=list(self.doubts))
+        self._doubtful = described.frame[list(self.doubts)]
+        self.notes = tuple(filter(None, [matching.position_note(self._orders), *described.notes]))
+        return group
+
     def _convert(self, numbers: Any, source: Table) -> Any:
         """Check the numbers and return a copy of the right type."""
         raise NotImplementedError
 
     def _set_groups(self, group: Any) -> None:
-        self.groups = ()
-        self.codes = _read_only(np.zeros(self.n, dtype=np.intp))
+        self.groups, self.codes = (), _read_only(np.zeros(self.n, dtype=np.intp))
         if group is not None:
             self.codes, self.groups = self.factorize(group, "group")
-        self._name_groups(self._metadata_name(group) if _is_name(group) else None)
+        own = self._column(group, "group").name if _is_name(group) else None
+        self._name_groups(None if own in self.doubts else own)
 
     def _name_groups(self, own: Hashable | None) -> None:
         self.group_name = own
         self.covariates = self.metadata[[name for name in self._covariate_names if name != own]]
 
-    def _metadata_name(self, name: Hashable) -> Hashable:
-        return require_name(name, self.metadata.columns.tolist(), "covariate or metadata column")
+    def _column(self, name: Hashable, role: str) -> pd.Series:
+        name = require_name(name, [*self.metadata, *self.doubts], "covariate or metadata column")
+        if name not in self.doubts:
+            return self.metadata[name]
+        if role not in ROLES_OF_LABELS:
+            raise ValueError(self.doubts[name])
+        return self._doubtful[name]
+
+    def _one_per_row(self, labels: Any, role: str) -> pd.Series:
+        if self._rows is None and isinstance(labels, pd.Series):
+            matching.check_one_order(self._orders | {f"this {role}": labels.index})
+            labels = labels.reset_index(drop=True) if self._orders else labels
+        return one_per_row(labels, self._rows, self.n, role)
+
+    @property
+    def variable_metadata(self) -> pd.DataFrame:
+        if self._variable_metadata is None:
+            return pd.DataFrame(index=self.variables)
+        return self._variable_metadata.set_axis(self.variables)
 
     @property
     def named_covariates(self) -> tuple[Hashable, ...]:
@@ -181,10 +236,7 @@ class Container:
 
     def factorize(self, labels: Any, role: str) -> tuple[NDArray[np.intp], tuple[Hashable, ...]]:
         """Code one label per row, given as a metadata column's name, a Series or a sequence."""
-        if _is_name(labels):
-            column = self.metadata[self._metadata_name(labels)]
-        else:
-            column = one_per_row(labels, self._rows, self.n, role)
+        column = (self._column if _is_name(labels) else self._one_per_row)(labels, role)
         return code_labels(column, role, partial(row_name, self._rows))
 
     def regroup(self, group: Any) -> Self:
@@ -207,13 +259,15 @@ class Container:
             columns = _positions(as_list(variables), self.variables, "variable")
             other.values = _read_only(other.values[:, columns])
             other._columns = tuple(self.variables[j] for j in columns)
+            if self._variable_metadata is not None:
+                other._variable_metadata = self._variable_metadata.iloc[columns]
         if groups is None and rows is None:
             return other
         order, kept = list(range(max(1, len(self.groups)))), np.ones(self.n, dtype=bool)
         if groups is not None:
             order = _positions(as_list(groups), self.groups, "group")
         if rows is not None:
-            kept = np.array(one_per_row(rows, self._rows, self.n, "rows").tolist())
+            kept = np.array(self._one_per_row(rows, "rows").tolist())
             if kept.dtype != bool:
                 raise ValueError("rows must be true or false for each row.")
         chosen = np.flatnonzero(kept & np.isin(self.codes, order))
@@ -221,6 +275,7 @@ class Container:
             raise ValueError("No row is left. Choose at least one.")
         other.values, other._rows = _read_only(other.values[chosen]), self.samples[chosen]
         other.metadata, other.covariates = self.metadata.iloc[chosen], self.covariates.iloc[chosen]
+        other._doubtful = self._doubtful.iloc[chosen]
         present = set(self.codes[chosen].tolist())
         order = [code for code in order if code in present]
         other.codes = _read_only(pd.Index(order).get_indexer(self.codes[chosen]))

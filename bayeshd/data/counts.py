@@ -31,19 +31,28 @@ class Counts(Container):
     """
 
     _vector_is_row = True
+    _holds_counts = True
 
     def _convert(self, numbers: Any, source: Table) -> Any:
+        copy = None if source.screened else True
         if not sparse.issparse(numbers):
             _check_counts(numbers, source)
-            return np.array(numbers, dtype=np.int64, order="C")
-        # Widen before adding repeated entries, which could overflow a small type.
-        wide = np.float64 if numbers.dtype.kind == "f" or numbers.dtype == np.uint64 else np.int64
-        parts = numbers.data.astype(wide), numbers.indices.copy(), numbers.indptr.copy()
-        values = sparse.csr_array(parts, shape=numbers.shape)
-        values.sum_duplicates()
-        values.eliminate_zeros()
-        _check_counts(values, source)
-        return values.astype(np.int64, copy=False)
+            return np.array(numbers, np.int64, order="C", copy=copy)
+        if not numbers.has_canonical_format:
+            # Widen before adding repeated entries, which could overflow a small type.
+            exact = numbers.dtype.kind != "f" and numbers.dtype != np.uint64
+            wide = numbers.data.astype(np.int64 if exact else np.float64)
+            parts = wide, numbers.indices.copy(), numbers.indptr.copy()
+            numbers, copy = sparse.csr_array(parts, shape=numbers.shape), None
+            numbers.sum_duplicates()
+        _check_counts(numbers, source)
+        structure = (np.array(part, copy=copy) for part in (numbers.indices, numbers.indptr))
+        counts = np.array(numbers.data, np.int64, copy=copy)
+        values = sparse.csr_array((counts, *structure), shape=numbers.shape)
+        if not counts.all():
+            values.eliminate_zeros()
+        values.has_canonical_format = True
+        return values
 
     @property
     def totals(self) -> NDArray[np.int64]:
@@ -70,7 +79,8 @@ def _check_counts(values: Any, source: Table) -> None:
     value, place = values[cell].item(), source.place(*cell)
     if np.isnan(value):
         raise ValueError(
-            f"The count in {place} is missing. Write 0 if none were seen, or remove the row."
+            f"The count in {place} is missing. Write 0 if none were seen, or remove the row. If "
+            "a file leaves out its zeros, read it with missing_as_zero=True."
         )
     if np.isinf(value) or value > LARGEST_COUNT:
         size = "infinite" if np.isinf(value) else f"{value:.3g}, past the limit of 2^53"
@@ -80,17 +90,20 @@ def _check_counts(values: Any, source: Table) -> None:
             f"The count in {place} is negative ({value}). Give the raw counts, or use Samples "
             "for values that were logged or centred."
         )
-    raise ValueError(
-        f"The count in {place} is fractional ({value}), not a whole number. {_origin(values)}"
+    advice = lost_totals(values) or (
+        "Give the raw counts, not proportions, TF-IDF weights or other normalised values. Read a "
+        "file of estimated counts with round_counts=True, and use Samples for continuous "
+        "measurements."
     )
+    raise ValueError(f"The count in {place} is fractional ({value}), not a whole number. {advice}")
 
 
-def _origin(values: Any) -> str:
-    """What fractional values probably are, and the way out."""
+def lost_totals(values: Any) -> str:
+    """What fractional values are and the way out, if their sums show that they are normalised."""
     values = values.astype(np.float64)
 
     def all_near(sums: NDArray, target: float) -> bool:
-        return np.allclose(sums[sums != 0], target, rtol=0.01)
+        return bool(sums.any()) and np.allclose(sums[sums != 0], target, rtol=0.01)
 
     for total, name in ((1, "proportions"), (100, "percentages"), (1e6, "proportions per million")):
         for axis, unit in ((1, "row"), (0, "column")):
@@ -104,7 +117,4 @@ def _origin(values: Any) -> str:
             "Each row has unit length, as TF-IDF weights do. Give the raw counts, such as those of "
             "scikit-learn's CountVectorizer."
         )
-    return (
-        "Give the raw counts, not proportions, TF-IDF weights or other normalised values. Round "
-        "estimated counts, and use Samples for continuous measurements."
-    )
+    return ""

@@ -1,5 +1,6 @@
-"""What is known about each row: matching it to the rows, and coding labels."""
+"""One label for each row, and its code."""
 
+import warnings
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
@@ -7,37 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayeshd.data.names import fold, listing, quote
-
-
-def align[T: (pd.Series, pd.DataFrame)](item: T, rows: pd.Index | None, n: int, role: str) -> T:
-    """Put `item` in the order of the named `rows`. Unnamed rows are matched by position."""
-    if rows is None:
-        if len(item) != n:
-            raise ValueError(
-                f"{role} has {len(item):,} entries, but the data have {n:,} rows. Give one for "
-                "each row. Rows are observations: transpose the table if its rows are variables."
-            )
-        return item
-    if item.index.equals(rows):
-        return item
-    if not item.index.is_unique or not rows.is_unique:
-        index = rows if item.index.is_unique else item.index
-        raise ValueError(
-            f"Cannot align {role} with the data: the sample name "
-            f"{quote(index[index.duplicated()][0])} is duplicated. Give each row its own name."
-        )
-    # Names from a file are text, and the same names loaded by pandas may be numbers.
-    numbered = item.index.dtype.kind in "iu" and not isinstance(item.index, pd.RangeIndex)
-    as_text = numbered and rows.inferred_type == "string"
-    positions = (item.index.astype(str) if as_text else item.index).get_indexer(rows)
-    if (absent := rows[positions < 0]).size:
-        raise ValueError(
-            f"Cannot align {role} with the data: {len(absent):,} of {n:,} samples are missing from "
-            f"it ({listing(absent)}). Its index has {listing(item.index, 3)}. Index both by the "
-            "same sample names, or pass an array to match by position."
-        )
-    return item.iloc[positions]
+from bayeshd.data.matching import align, as_categorical, is_shuffled, position_note
+from bayeshd.data.names import fold, quote
 
 
 def one_per_row(labels: Any, rows: pd.Index | None, n: int, role: str) -> pd.Series:
@@ -45,12 +17,20 @@ def one_per_row(labels: Any, rows: pd.Index | None, n: int, role: str) -> pd.Ser
     if isinstance(labels, Mapping):
         labels, rows = pd.Series(labels), pd.RangeIndex(n) if rows is None else rows
     if isinstance(labels, pd.Series):
+        if rows is None and is_shuffled(labels.index):
+            warnings.warn(position_note({role: labels.index}), stacklevel=2)
         return align(labels, rows, n, role)
-    if isinstance(labels, pd.Categorical):
+    if isinstance(labels, pd.Categorical | pd.CategoricalIndex):
         return align(pd.Series(labels), None, n, role)
     flat = getattr(labels, "ndim", 1) == 1 and not isinstance(labels, set | frozenset)
     if not flat or not pd.api.types.is_list_like(labels):
         raise ValueError(f"{role} must be a column's name, or a sequence with one label per row.")
+    if not isinstance(labels, np.ndarray | list | tuple | pd.Index):
+        import narwhals
+
+        series = narwhals.from_native(labels, pass_through=True, series_only=True)
+        if isinstance(series, narwhals.Series) and (levels := as_categorical(series)) is not None:
+            return align(pd.Series(levels), None, n, role)
     labels = labels.tolist() if isinstance(labels, np.ndarray) else list(labels)
     return align(pd.Series(labels, dtype=object), None, n, role)
 
@@ -95,6 +75,8 @@ def row_name(samples: pd.Index | None, row: int) -> str:
 
 
 def could_be_covariate(column: pd.Series) -> bool:
-    """False for a constant, and for text that differs in every row, such as a barcode."""
+    """False for a constant, a date, and labels that differ in every row, such as a barcode."""
+    if column.dtype.kind in "mM":
+        return False
     distinct = column.nunique()
     return distinct > 1 and (pd.api.types.is_numeric_dtype(column) or distinct < column.count())

@@ -11,8 +11,6 @@ import pandas as pd
 MOST_SUGGESTION_CANDIDATES = 2_000
 LONGEST_QUOTE = 60
 EDGE_COLUMNS = 6
-EDGE_COLUMNS_FOR_TRAITS = 12
-FEWEST_COLUMNS_OF_AN_ASSAY = 100
 
 _UNIT = (
     "samples?|specimen|subjects?|patients?|participant|individual|person|donor|animal|mouse|rat|plant|"
@@ -27,14 +25,26 @@ _LABEL_HEADER = re.compile(
 )
 _TRAIT_HEADER = re.compile(
     r"(age([ _.-]at[ _.-]\w+)?|sex|gender|bmi|weight|height|rin|stage|grade|dose|time[ _.-]?point|"
-    r"time|day|week|month|year|visit|status|outcome|treatment|condition|group|class|label)"
+    r"time|(days?|weeks?|months?|years?|hours?)([ _.-](since|post|after)[\w .-]+)?|visit|"
+    r"status|outcome|treatment|condition|group|class|label)"
     r"([ _.-]?\(.*\)|[ _.-](years?|yrs?|months?|weeks?|days?|kg|cm))?",
     re.IGNORECASE,
 )
-_PLAINLY_A_LABEL = re.compile(r"id$|sample|subject|patient|unnamed", re.IGNORECASE)
+_CODED = re.compile(
+    rf"(?!cell$)({_UNIT}|cent(er|re)|clinic|hospital|lab|location|region|country|farm|field|"
+    "vineyard|orchard|lake|pond|village|town|city|school|ward|station|transect|"
+    "tank|pool|chip|slide|flowcell|instrument|operator|litter|household|infant|"
+    "cohort|study|experiment|arm|group|class|condition|treatment|diet|genotype|strain|subtype|"
+    "tissue|race|ethnicity|sex|gender|status|stage|grade|label|category)(id|no|nr|num)?"
+)
+_NUMBERING = frozenset({"no", "nr", "num", "number"})
+_MARKS_AN_AMOUNT = re.compile(
+    "n|of|per|at|in|on|to|from|since|after|before|age|days|weeks|months|years|time"
+)
+_PLAINLY_A_LABEL = r"#? ?(?:sample|subject|patient|unnamed).*|.*id"
 _VARIABLE_HEADER = re.compile(
     r"#? ?((otu|asv|feature|gene|probe|probeset|transcript|protein|metabolite|taxon)[ _.-]?"
-    r"(id|name|symbol)?|id_ref|clade_name)",
+    r"(ids?|name|symbol)?|id_ref|clade_name)",
     re.IGNORECASE,
 )
 
@@ -61,26 +71,41 @@ def is_label_header(name: object) -> bool:
     return _LABEL_HEADER.fullmatch(str(name)) is not None
 
 
-def trait_headers(names: Sequence[object]) -> list[int]:
-    """Where headers such as `age` or `BMI` stand beside an assay's many variables.
+def is_trait_header(name: object) -> bool:
+    """Whether a column so headed, such as `age` or `BMI`, usually describes the samples."""
+    return _TRAIT_HEADER.fullmatch(str(name)) is not None
 
-    In a narrower table they are as likely to be the measurements.
-    """
-    if len(names) < FEWEST_COLUMNS_OF_AN_ASSAY:
-        return []
-    edge = EDGE_COLUMNS_FOR_TRAITS
-    edges = [*range(edge), *range(len(names) - edge, len(names))]
-    return [j for j in edges if _TRAIT_HEADER.fullmatch(str(names[j]))]
+
+def words(name: object) -> list[str]:
+    """The words of a header, in lower case: `seqBatch_2` has "seq" and "batch"."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(name))]
+
+
+def is_code_header(name: object) -> bool:
+    """Whether whole numbers so headed name things: `seq_batch` does, `days since batch` not."""
+    parts = words(name)
+    if not parts or any(map(_MARKS_AN_AMOUNT.fullmatch, parts[:-1])):
+        return False
+    if parts[-1] in ("id", "code", "type", "name") or (len(parts) == 1 and parts[0] in _NUMBERING):
+        return True
+    if len(parts) > 1 and parts[-1] in _NUMBERING:
+        parts.pop()
+    return _CODED.fullmatch(parts[-1]) is not None
+
+
+def matching(pattern: str, names: Sequence[str]) -> list[int]:
+    """Where the names are that match in any case. One pass is several times quicker than many."""
+    lines = "\n".join(["", *names, ""]).lower()
+    found = set(re.findall(rf"\n((?:{pattern}))(?=\n)", lines))
+    return [j for j, name in enumerate(names) if name.lower() in found] if found else []
 
 
 def label_headers(names: Sequence[object]) -> list[int]:
     """Where such headers are. Deep inside a table, `case` or `well` is just a word or a gene."""
-    inside = range(EDGE_COLUMNS, len(names) - EDGE_COLUMNS)
-    return [
-        j
-        for j, name in enumerate(map(str, names))
-        if (j not in inside or _PLAINLY_A_LABEL.search(name)) and is_label_header(name)
-    ]
+    positions = range(len(names))
+    inside = matching(_PLAINLY_A_LABEL, list(map(str, names)))
+    suspects = sorted({*positions[:EDGE_COLUMNS], *inside, *positions[-EDGE_COLUMNS:]})
+    return [j for j in suspects if is_label_header(names[j])]
 
 
 def is_variable_header(name: object) -> bool:

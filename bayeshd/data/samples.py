@@ -31,8 +31,9 @@ class Samples(Container):
     samples : sequence or str, optional
         Names for the rows, or the name of the column that holds them.
     metadata : table, optional
-        More columns that describe the rows, aligned by index. Unless `covariates` is given, they
-        become covariates, except the group, constants, and text that differs in every row.
+        More columns that describe the rows, aligned by index or by a column of the rows' names.
+        Unless `covariates` is given, they become covariates, except the group, constants, dates,
+        and labels that differ in every row.
     layer : str, optional
         The layer of an AnnData to use in place of `X`.
 
@@ -46,7 +47,9 @@ class Samples(Container):
 
     def _convert(self, numbers: Any, source: Table) -> NDArray[np.float64]:
         if not sparse.issparse(numbers):
-            values = np.array(numbers, dtype=np.float64, order="C")
+            values = np.array(
+                numbers, np.float64, order="C", copy=None if source.screened else True
+            )
         elif (cells := numbers.shape[0] * numbers.shape[1]) <= MOST_DENSIFIED_CELLS:
             values = numbers.astype(np.float64).toarray()
         else:

@@ -2,26 +2,36 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
 from bayeshd.data.labels import row_name
+from bayeshd.data.matching import align, as_categorical, is_numbered
 from bayeshd.data.names import as_list, check_distinct, quote, require_name
 
 
 @dataclass
 class Table:
-    """Unchecked cells (a DataFrame, an array or a sparse matrix), with their names if any."""
+    """Unchecked cells (a DataFrame, an array or a sparse matrix), with their names if any.
+
+    `annotations` describe the rows and `variable_metadata` the columns. `doubts` says why some
+    annotations can be no terms. A reader's table is `screened` for columns that are no
+    measurements, and nobody else holds its cells.
+    """
 
     cells: Any
     columns: Sequence[Hashable] | None = None
     rows: pd.Index | None = None
     annotations: pd.DataFrame | None = None
+    variable_metadata: pd.DataFrame | None = None
+    doubts: dict[Hashable, str] = field(default_factory=dict)
+    screened: bool = False
 
     def place(self, row: int, column: int) -> str:
         """A cell for a message."""
@@ -34,6 +44,8 @@ class Table:
         cells = self.cells.iloc if isinstance(self.cells, pd.DataFrame) else self.cells
         self.cells = cells[:, positions]
         self.columns = [self.columns[j] for j in positions]
+        if self.variable_metadata is not None:
+            self.variable_metadata = self.variable_metadata.iloc[positions]
 
     def pop(self, names: Sequence[Hashable]) -> dict[Hashable, Any]:
         """Remove the named columns and return their contents."""
@@ -49,6 +61,17 @@ class Table:
                 popped[name] = (column.toarray() if sparse.issparse(column) else column).ravel()
         self.keep([j for j, name in enumerate(self.columns) if name not in popped])
         return popped
+
+
+def dense_columns(values: Any, positions: Any) -> NDArray[np.float64]:
+    part = values[:, positions]
+    return (part.toarray() if sparse.issparse(part) else part).astype(float, copy=False)
+
+
+def is_whole(values: Any) -> bool:
+    """Whether every number that is not missing is whole."""
+    cells = values.data if sparse.issparse(values) else np.asarray(values)
+    return cells.dtype.kind != "f" or not (cells > np.floor(cells)).any()
 
 
 def unpack(source: Any, layer: str | None, *, vector_is_row: bool) -> Table:
@@ -85,7 +108,7 @@ def _from_anndata(source: Any, layer: str | None) -> Table:
         raise ValueError(f"This AnnData has no X. Choose one of {layers} with layer=.")
     cells = cells.to_memory() if hasattr(cells, "to_memory") else cells
     cells = sparse.csr_array(cells) if sparse.issparse(cells) else np.asarray(cells)
-    return Table(cells, source.var_names.tolist(), source.obs_names, source.obs)
+    return Table(cells, source.var_names.tolist(), source.obs_names, source.obs, source.var)
 
 
 def _from_other_frame(source: Any) -> pd.DataFrame | None:
@@ -101,7 +124,11 @@ def _from_other_frame(source: Any) -> pd.DataFrame | None:
     for name, dtype in frame.schema.items():
         blocks[str(dtype) if dtype.is_numeric() else (name,)].append(name)
     parts = [pd.DataFrame(frame[names].to_numpy(), columns=names) for names in blocks.values()]
-    return pd.concat(parts, axis=1)[frame.columns] if parts else pd.DataFrame()
+    table = pd.concat(parts, axis=1)[frame.columns] if parts else pd.DataFrame()
+    for name, dtype in frame.schema.items():
+        if not dtype.is_numeric() and (levels := as_categorical(frame[name])) is not None:
+            table[name] = levels
+    return table
 
 
 def _from_array(source: Any, vector_is_row: bool) -> Table:
@@ -129,14 +156,16 @@ def name_rows(table: Table, samples: Any) -> None:
         name = require_name(samples, table.columns or [], "column")
         table.rows = pd.Index(table.pop([name])[name], name=name)
     elif samples is not None:
+        if isinstance(samples, pd.Series) and table.rows is not None:
+            shared = len(samples) == len(table.rows) and table.rows.isin(samples.index).all()
+            samples = align(samples, table.rows, len(samples), "samples") if shared else samples
         table.rows = samples if isinstance(samples, pd.Index) else pd.Index(as_list(samples))
         _check_length("samples", len(table.rows), table.cells.shape[0], "rows")
     if table.rows is None:
         return
     table.rows = table.rows.copy()
     # pd.concat repeats the default row numbers, which name nothing.
-    numbered = table.rows.name is None and table.rows.dtype.kind in "iu"
-    if not numbered and not table.rows.is_unique:
+    if not is_numbered(table.rows) and not table.rows.is_unique:
         check_distinct(table.rows.tolist(), "sample", "rows")
 
 

@@ -4,8 +4,10 @@ from os import PathLike
 
 from bayeshd.data.names import quote
 from bayeshd.io.options import Dialect
-from bayeshd.io.sources import naming_the_file, read_rows
-from bayeshd.io.text.grid import JOIN, tidy
+from bayeshd.io.sources import format_of, naming_the_file
+from bayeshd.io.tables.grid import tidy
+from bayeshd.io.text.numbers import JOIN
+from bayeshd.io.text.sources import read_rows
 
 
 def read_gmt(path: str | PathLike[str], *, encoding: str | None = None) -> dict[str, list[str]]:
@@ -26,7 +28,7 @@ def read_gmt(path: str | PathLike[str], *, encoding: str | None = None) -> dict[
     sets: dict[str, list[str]] = {}
     places: dict[str, str] = {}
     with naming_the_file(path) as file:
-        rows = read_rows(file, Dialect(encoding=encoding))
+        rows = read_rows(file, format_of(file), Dialect(encoding=encoding))
         if rows.separator == " ":
             raise ValueError("The cells are not separated by tabs. Save it as tab-delimited text.")
         for i, record in enumerate(rows.records):

@@ -18,16 +18,24 @@ def check_limit(amount: int, most: int, unit: str) -> None:
         )
 
 
+def check_shape(rows: int, columns: int, stored: int) -> None:
+    """`stored` is the number of cells that take memory, which is less in a sparse table."""
+    check_limit(max(rows, columns), MOST_ROWS_OR_COLUMNS, "rows or columns")
+    check_limit(stored, MOST_CELLS, "cells")
+
+
 def check_stream(stream: IO[bytes], separators: str) -> None:
-    """Measure text a chunk at a time, in constant memory, and rewind it."""
+    """Measure a file in constant memory, and rewind it. Only text has separators, and lines."""
     size = lines = 0
     counts: Counter[str] = Counter()
     while chunk := stream.read(CHUNK_BYTES):
         size += len(chunk)
+        check_limit(size, MOST_BYTES, "bytes when unpacked")
+        if not separators:
+            continue
         lines += chunk.count(b"\n") or chunk.count(b"\r")
         for separator in separators:
             counts[separator] += chunk.count(separator.encode())
-        check_limit(size, MOST_BYTES, "bytes when unpacked")
         check_limit(lines, MOST_ROWS_OR_COLUMNS, "rows")
         check_limit(max(counts.values()) + lines, MOST_CELLS, "cells")
     stream.seek(0)

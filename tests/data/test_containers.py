@@ -15,7 +15,7 @@ TALLIES = np.array([[3, 0, 1], [0, 0, 0], [2, 0, 10**9], [1, 0, 4]])
 @pytest.mark.parametrize(
     "types",
     [{}, {"class": "category"}, {"TP53": "Float64", "class": "string"}, {"MYC": object},
-     {"MYC": "category"}, {"TP53": "float32"}, {"TP53": "double[pyarrow]"}],
+     {"TP53": "float32"}, {"TP53": "double[pyarrow]"}],
 )  # fmt: skip
 def test_pandas_types(types):
     table = frame().astype(types)

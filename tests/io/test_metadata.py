@@ -128,12 +128,63 @@ def test_pipelines(tmp_path, form):
     np.testing.assert_array_equal(read_counts(path).values, OTUS)
 
 
-def test_a_mothur_file_with_several_tables_is_refused(tmp_path):
-    with pytest.raises(ValueError, match=r"labels '0.05', '0.03'"):
-        read_counts(write(tmp_path, PIPELINES["mothur"].replace("0.03", "0.05", 1)))
+def test_names_may_differ_in_case_where_that_is_unambiguous(tmp_path):
+    metadata = write(tmp_path, METADATA.replace("\nS", "\ns"), "meta.csv")
+    for table in (TABLE, TABLE.T):
+        data = read_samples(write(tmp_path, table.to_csv()), "class", metadata=metadata)
+        assert_clean(data)
+        assert "Sample names in another case in meta.csv: 4." in data.notes
+    twins = write(tmp_path, "id,x\nab,1.5\nAB,2\nc,3\n")
+    both = write(tmp_path, "id,class\nAB,u\nC,w\nab,v\n", "meta.csv")
+    assert read_samples(twins, "class", metadata=both).groups == ("v", "u", "w")
+    for rows in ("AB,u\nc,w\n", "Ab,u\naB,v\nc,w\n"):
+        with pytest.raises(ValueError, match="samples are missing"):
+            read_samples(twins, "class", metadata=write(tmp_path, "id,class\n" + rows, "meta.csv"))
+
+
+def test_the_two_files_may_differ_in_encoding(tmp_path):
+    text = METADATA.replace("b1", "Zürich")
+    path = write(tmp_path, TABLE.to_csv().encode("utf-16"))
+    for encoding in ("cp1252", "utf-8"):
+        options = {
+            "metadata": write(tmp_path, text.encode(encoding), "m.csv"),
+            "encoding": "utf-16",
+        }
+        data = read_samples(path, "class", metadata_encoding=encoding, **options)
+        assert_clean(data)
+        assert data.metadata["batch"].iloc[0] == "Zürich"
+        with pytest.raises(ValueError, match=r"m\.csv: .*metadata_encoding="):
+            read_samples(path, "class", **options)
+
+
+def test_undescribed_samples_are_left_out_on_request(tmp_path):
+    path = write(tmp_path, TABLE.T.to_csv())
+    metadata = write(tmp_path, METADATA.replace("S2", "S8"), "meta.csv")
+    data = read_samples(path, "class", metadata=metadata, described_only=True)
+    assert data.to_frame().equals(TABLE.drop("S2"))
+    assert "1 of 4 samples are not in meta.csv, and are not analysed: 'S2'." in data.notes
+
+
+def test_a_sorted_frame_is_joined_by_its_names_and_not_its_row_numbers(tmp_path):
+    path = write(tmp_path, "id,x\n0,1.5\n1,2\n2,3\n")
+    metadata = pd.DataFrame({"id": [2, 0, 1], "class": list("cab")}).iloc[[1, 0, 2]]
+    assert read_samples(path, "class", metadata=metadata).groups == ("a", "b", "c")
+
+
+def test_variable_metadata_is_joined_by_name(tmp_path):
+    about = write(tmp_path, "gene,role\nMYC,onco\nXYZ,none\nTP53,guard\n", "genes.csv")
+    data = read_samples(write(tmp_path, CLEAN), "class", variable_metadata=about)
+    assert data.variable_metadata["role"].dropna().to_dict() == {"TP53": "guard", "MYC": "onco"}
+    assert data.select(variables=["MYC"]).variable_metadata["role"].tolist() == ["onco"]
 
 
 def test_variables_in_rows_can_be_chosen_and_samples_left_out(tmp_path):
     path = write(tmp_path, TABLE.T.to_csv())
     data = read_samples(path, variables_in="rows", variables=["MYC", "TP53"], exclude=["S2"])
     assert data.to_frame().equals(TABLE.loc[["S1", "S3", "S4"], ["MYC", "TP53"]])
+
+
+def test_a_variable_that_the_metadata_has_too_is_noted(tmp_path):
+    data = read_samples(write(tmp_path, CLEAN), "class", metadata=TABLE[["MYC"]])
+    assert data.p == 2
+    assert "Also in the metadata, so not analysed: 'MYC'." in data.notes

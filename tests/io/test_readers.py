@@ -245,6 +245,36 @@ def test_parquet(tmp_path):
         read_counts(path)
 
 
+def test_estimated_counts_are_rounded_on_request(tmp_path):
+    path = write(tmp_path, "gene_id,gene_name,S1,S2\nE1,A,10.4,0.51\nE2,A,7,1200.75\n")
+    with pytest.raises(ValueError, match="round_counts=True"):
+        read_counts(path)
+    data = read_counts(path, round_counts=True)
+    assert data.values.tolist() == [[10, 7], [1, 1201]]
+    assert data.variable_metadata["gene_name"].tolist() == ["A", "A"]
+    for cells, message in (("40.5,10\nE2,59.5,90", "percentages"), ("-0.2,1\nE2,3,4", "negative")):
+        with pytest.raises(ValueError, match=message):
+            read_counts(write(tmp_path, f"gene,S1,S2\nE1,{cells}\n"), round_counts=True)
+
+
+def test_blanks_are_zeros_on_request(tmp_path):
+    path = write(tmp_path, "sample,a,b,c\nS1,3,,\nS2,NA,4,\n")
+    with pytest.raises(ValueError, match="missing_as_zero=True"):
+        read_counts(path)
+    assert read_counts(path, missing_as_zero=True).values.tolist() == [[3, 0, 0], [0, 4, 0]]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"layer": "raw"}, {"label": "0.03"}, {"quantity": "LFQ"}, {"rank": "genus"},
+     {"round_counts": True}, {"metadata_encoding": "cp1252"}, {"described_only": True},
+     {"categorical": ["nothing"]}, {"include": ["nothing"]}],
+)  # fmt: skip
+def test_no_option_is_ignored(tmp_path, options):
+    with pytest.raises(ValueError, match=r"appl|no column|No (name|column)"):
+        read_samples(write(tmp_path, CLEAN), "class", **options)
+
+
 NAME = st.text("abXY09 ,;\"'#=-é漢", min_size=1, max_size=6).map(lambda text: f"q{text}z")
 NUMBER = st.floats(allow_nan=False, allow_infinity=False) | st.integers(-2000, 2000).map(float)
 

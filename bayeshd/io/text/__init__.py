@@ -1,1 +1,1 @@
-"""From a file to a table: `sources` gives rows, `layout` a grid, and `assemble` the table."""
+"""Delimited text and workbooks, as rows of cells."""

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from itertools import chain
 
 from bayeshd.io import limits
-from bayeshd.io.text.grid import JOIN, Rows
-from bayeshd.io.text.numbers import is_number
+from bayeshd.io.text.grid import Rows
+from bayeshd.io.text.numbers import JOIN, is_number
 
 SAMPLED_LINES, SAMPLED_CHARACTERS = 25, 1_000
 
@@ -39,7 +39,7 @@ def split_lines(lines: list[str], separator: str | None) -> Rows:
             limits.check_limit(line.count(separator), limits.MOST_ROWS_OR_COLUMNS, "columns")
         if separator == " ":
             line = line.strip()
-        elif '"' not in line or (line.startswith("#") and line.count('"') % 2):
+        elif '"' not in line or (line.startswith(("#", "!S")) and line.count('"') % 2):
             rows.add(line.removesuffix("\n").replace(separator, JOIN), number)
             continue
         try:
@@ -56,7 +56,9 @@ def split_lines(lines: list[str], separator: str | None) -> Rows:
 
 def find_separator(lines: list[str]) -> str:
     """Tabs if most lines have one; else the mark that yields the most numbers; else spaces."""
-    content = [line for line in lines if not line.isspace() and not line.startswith("#")]
+    content = [
+        line for line in lines if not line.isspace() and not line.startswith(("#", "!Series"))
+    ]
     step = max(1, len(content) // SAMPLED_LINES)
     sample = [line[:SAMPLED_CHARACTERS].strip(" \n") for line in content[::step]]
     sample = [re.sub(r'"[^"]*"', _unquote, line) for line in sample]

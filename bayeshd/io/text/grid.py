@@ -1,21 +1,24 @@
 """A table's cells as text, exactly as typed."""
 
-import unicodedata
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 
-from bayeshd.data.names import quote
+from numpy.typing import NDArray
 
-# A row is one string, its cells joined by the ASCII unit separator. That takes an eighth of the
-# memory of a string per cell, and NumPy parses it directly. Mind that str.strip removes it too.
-JOIN = "\x1f"
+from bayeshd.io.options import Dialect
+from bayeshd.io.tables.grid import Grid
+from bayeshd.io.text.numbers import JOIN, MISSING_NUMBERS, is_number, is_word, parse_numbers
+
 FEW_COLUMNS = 4
 
-
-def tidy(cell: str) -> str:
-    """A name or label without the spaces around it, its accents in their composed form."""
-    return unicodedata.normalize("NFC", cell.strip())
+# Measurements spoilt by a limit, a unit or a spreadsheet error. These must not pass as labels.
+_SPOILT = re.compile(
+    r"[<>≤≥].*|[~($€£]?-?\d[\d.,]*( ?%|[-)*]| [^\W\d][\w/]{0,7})|[~$€£]-?\d[\d.,]*|"
+    r"n\.?d\.?|b?lo[dq]|bdl|#[a-z/0]+[!?]|#+",
+    re.IGNORECASE,
+)
 
 
 @dataclass
@@ -28,7 +31,6 @@ class Rows:
     unit: str = "line"
     header_line: int | None = None
     sheet_note: str = ""
-    notes: list[str] = field(default_factory=list)
 
     def add(self, record: str, line: int) -> None:
         if record and not record.isspace():
@@ -38,21 +40,22 @@ class Rows:
     def where(self, row: int) -> str:
         return f"{self.unit} {self.lines[row]}"
 
+    def cells(self, row: int) -> list[str]:
+        return [cell.strip() for cell in self.records[row].split(JOIN)]
+
+    def keep(self, rows: Sequence[int]) -> None:
+        self.records, self.lines = [self.records[i] for i in rows], [self.lines[i] for i in rows]
+
 
 @dataclass
-class Grid(Rows):
+class TextGrid(Grid):
     """Rows of equal width under a header."""
 
-    header: list[str] = field(default_factory=list)
-    margin: int = 0
+    records: list[str] = field(default_factory=list)
 
-    def number(self, column: int) -> int:
-        """A column's number in the file."""
-        return self.margin + column + 1
-
-    def place(self, row: int, column: int) -> str:
-        name = self.header[column]
-        return f"{self.where(row)}, column {quote(name) if name else self.number(column)}"
+    def keep_rows(self, rows: Sequence[int]) -> None:
+        super().keep_rows(rows)
+        self.records = [self.records[i] for i in rows]
 
     def row(self, i: int) -> list[str]:
         return self.records[i].split(JOIN)
@@ -69,10 +72,35 @@ class Grid(Rows):
         rows = (itemgetter(*chosen)(record.split(JOIN)) for record in self.records)
         return dict(zip(chosen, zip(*rows, strict=True), strict=True))
 
-    def names(self, j: int) -> list[str]:
-        return [tidy(cell) for cell in self.column(j)]
+    def text_columns(self, missing: Collection[str]) -> tuple[list[int], list[int]]:
+        missing = {*MISSING_NUMBERS, *missing}
+        undecided = list(range(len(self.header)))
+        suspects = []
+        for i in range(len(self)):
+            row = self.row(i)
+            cells = [(j, row[j].strip()) for j in undecided]
+            undecided = [j for j, cell in cells if cell in missing]
+            suspects += [j for j, cell in cells if cell not in missing and is_word(cell)]
+            if not undecided:
+                break
 
-    def block(self, columns: Sequence[int]) -> list[str]:
+        def is_text(cells: Sequence[str]) -> bool:
+            known = {cell.strip() for cell in cells} - missing
+            if all(map(str.isdecimal, known)):
+                return True
+            return not any(map(is_number, known)) and not all(map(_SPOILT.fullmatch, known))
+
+        text = {j for j, cells in self.columns(sorted(suspects)).items() if is_text(cells)}
+        text.update(j for j, kind in self.known.types.items() if kind == "categorical")
+        empty = [j for j, cells in self.columns(undecided).items() if not "".join(cells).strip()]
+        return sorted(text), empty
+
+    def numbers(self, columns: Sequence[int], dialect: Dialect) -> NDArray:
+        return parse_numbers(
+            self._block(columns), dialect, self.separator, lambda i, j: self.place(i, columns[j])
+        )
+
+    def _block(self, columns: Sequence[int]) -> list[str]:
         """The records cut down to some columns."""
         first, last = columns[0], columns[-1]
         if list(columns) != list(range(first, last + 1)):
@@ -80,6 +108,3 @@ class Grid(Rows):
             return [JOIN.join(pick(record.split(JOIN))) for record in self.records]
         after = len(self.header) - 1 - last
         return [record.split(JOIN, first)[first].rsplit(JOIN, after)[0] for record in self.records]
-
-    def keep_rows(self, rows: Sequence[int]) -> None:
-        self.records, self.lines = [self.records[i] for i in rows], [self.lines[i] for i in rows]

@@ -4,12 +4,14 @@ from collections import Counter
 from dataclasses import dataclass
 from statistics import median_low
 
-from bayeshd.data.names import is_label_header, is_variable_header
-from bayeshd.io.text.columns import is_row_numbers, names_each_row
-from bayeshd.io.text.grid import JOIN, Grid, Rows, tidy
-from bayeshd.io.text.numbers import MISSING_NUMBERS, is_number
+from bayeshd.data.names import is_label_header, is_variable_header, quote
+from bayeshd.io.tables.columns import is_row_numbers, names_each_row
+from bayeshd.io.tables.grid import tidy
+from bayeshd.io.text.grid import Rows, TextGrid
+from bayeshd.io.text.numbers import JOIN, MISSING_NUMBERS, is_number
 
 SAMPLED_ROWS, SAMPLED_CELLS, MOST_TITLE_ROWS = 15, 200, 1_000
+INSDC_MISSING = ("missing", "not applicable", "not collected", "not provided", "restricted access")
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def _extent(record: str) -> int:
     return record.rstrip().count(JOIN) + 1
 
 
-def lay_out(rows: Rows) -> Grid:
+def lay_out(rows: Rows) -> TextGrid:
     """The header and the even rows under it."""
     header_line = rows.header_line
     if not rows.records:
@@ -55,7 +57,7 @@ def lay_out(rows: Rows) -> Grid:
     if header_line is not None and header_line not in rows.lines:
         raise ValueError(f"header_line= is {header_line!r}, but there is no such {rows.unit}.")
     top = _find_header(rows.records) if header_line is None else rows.lines.index(header_line)
-    grid = Grid(**vars(rows), header=[tidy(cell) for cell in rows.records[top].split(JOIN)])
+    grid = TextGrid(**vars(rows), header=[tidy(cell) for cell in rows.records[top].split(JOIN)])
     grid.keep_rows(
         [i for i in range(top + 1, len(rows.records)) if not _is_remark(rows.records[i])]
     )
@@ -65,14 +67,32 @@ def lay_out(rows: Rows) -> Grid:
         grid.notes.append(f"The header is {rows.where(top)}; the text above it was skipped.")
     _even_out(grid, rows.where(top))
     _drop_margin(grid)
+    _read_directives(grid, rows.records[top + 1 : top + 4])
     return grid
+
+
+def _read_directives(grid: TextGrid, records: list[str]) -> None:
+    """QIIME 2 declares each column's type, and its words for a missing value, under the header."""
+    for record in filter(_is_directive, records):
+        directive, *cells = (c.strip().lower() for c in record.split(JOIN)[grid.margin :])
+        if directive == "#q2:types":
+            if odd := [cell for cell in cells if cell not in ("", "categorical", "numeric")]:
+                raise ValueError(f"#q2:types takes categorical or numeric, not {quote(odd[0])}.")
+            cells = cells[: len(grid.header) - 1]
+            grid.known.types = {j: cell for j, cell in enumerate(cells, 1) if cell}
+        elif directive == "#q2:missing" and "insdc:missing" in cells:
+            grid.known.missing = INSDC_MISSING
+
+
+def _is_directive(record: str) -> bool:
+    return record[:200].lstrip().lower().startswith("#q2:")
 
 
 def _is_remark(record: str) -> bool:
     """A comment among the data, or QIIME 2's row of types. A sample may be named `#1`."""
     if not record.startswith(("#", "```")):
-        return False
-    return record.startswith("#q2:") or (_extent(record) == 1 and record not in MISSING_NUMBERS)
+        return record[:1].isspace() and _is_directive(record)
+    return _is_directive(record) or (_extent(record) == 1 and record not in MISSING_NUMBERS)
 
 
 def _find_header(records: list[str]) -> int:
@@ -115,7 +135,7 @@ def _find_header(records: list[str]) -> int:
     return max(full, key=merit)
 
 
-def _even_out(grid: Grid, header_place: str) -> None:
+def _even_out(grid: TextGrid, header_place: str) -> None:
     """Drop the empty columns that pad the rows, restore R's missing corner, refuse ragged rows."""
     widths = [record.count(JOIN) + 1 for record in grid.records]
     named = max(j for j, name in enumerate(grid.header, 1) if name)
@@ -144,14 +164,14 @@ def _even_out(grid: Grid, header_place: str) -> None:
             grid.records[i] = record.rsplit(JOIN, max(0, width - extent))[0]
 
 
-def _drop_margin(grid: Grid) -> None:
+def _drop_margin(grid: TextGrid) -> None:
     """Remove the empty columns to the left of a table."""
     while not grid.header[0] and not "".join(grid.column(0)).strip():
         grid.records = [record.partition(JOIN)[2] for record in grid.records]
         grid.header, grid.margin = grid.header[1:], grid.margin + 1
 
 
-def _starts_with_row_names(grid: Grid) -> bool:
+def _starts_with_row_names(grid: TextGrid) -> bool:
     """Whether a header one cell short lacks its first name, and not one further on."""
     cells = [[cell.strip() for cell in f"{r}{JOIN}".split(JOIN, 2)[:2]] for r in grid.records]
     first, second = zip(*cells, strict=True)

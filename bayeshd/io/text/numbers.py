@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 from bayeshd.data.names import quote
 from bayeshd.io.options import Dialect
-from bayeshd.io.text.grid import JOIN
 
+# A row is one string, its cells joined by the ASCII unit separator. That takes an eighth of the
+# memory of a string per cell, and NumPy parses it directly. Mind that str.strip removes it too.
+JOIN = "\x1f"
 # "null" and "None" are not among these, since they name treatments and genotypes.
 MISSING_LABELS = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "#N/A", "<NA>", "."})
 MISSING_NUMBERS = MISSING_LABELS | {"na", "NAN", "NULL", "null", "None"}
@@ -52,6 +54,11 @@ _WITH_EITHER = re.compile(rf"{_WITH_POINT.pattern}|{_number(',')}")
 def is_number(cell: str) -> bool:
     """Whether a cell is a number with either decimal mark."""
     return _WITH_EITHER.fullmatch(cell.strip()) is not None
+
+
+def is_word(cell: str) -> bool:
+    """Whether a cell is text, or a code such as 001."""
+    return not is_number(cell) or (cell.isdecimal() and cell[0] == "0" and len(cell) > 1)
 
 
 class _Cell(NamedTuple):

@@ -3,9 +3,13 @@
 from collections.abc import Collection, Sequence
 
 from bayeshd.data.names import find_name, is_variable_header, listing, require_name
-from bayeshd.io.metadata import Metadata
-from bayeshd.io.text.columns import identifier_columns, is_row_numbers
-from bayeshd.io.text.grid import Grid
+from bayeshd.data.strays import is_feature_name
+from bayeshd.io.tables.columns import identifier_columns, is_row_numbers
+from bayeshd.io.tables.grid import Grid
+from bayeshd.io.tables.metadata import Metadata
+from bayeshd.io.tables.sample_columns import families
+
+SAMPLED_NAMES = 20
 
 
 def candidates(
@@ -16,8 +20,8 @@ def candidates(
         return []
     if id_column is not None:
         return [grid.header.index(str(require_name(id_column, grid.header, "column")))]
-    if grid.header[:2] == ["label", "Group"] and 0 in taken and 2 in taken:
-        return [1]
+    if grid.known.identifier is not None:
+        return [grid.known.identifier]
     return identifier_columns(grid, text, taken)
 
 
@@ -32,7 +36,14 @@ def orient(
         return False, identifier
     group_is_row = isinstance(group, str) and find_name(group, grid.names(identifier)) is not None
     is_gct = [name.lower() for name in grid.header[:2]] == ["name", "description"]
-    return group_is_row or is_gct or is_variable_header(grid.header[identifier]), identifier
+    headed = is_gct or is_variable_header(grid.header[identifier])
+    return group_is_row or headed or _names_features(grid, identifier), identifier
+
+
+def _names_features(grid: Grid, identifier: int) -> bool:
+    names = grid.column(identifier)
+    sample = names[:: 1 + len(names) // SAMPLED_NAMES]
+    return 2 * sum(is_feature_name(name.strip()) for name in sample) > len(sample)
 
 
 def orient_by_metadata(
@@ -44,6 +55,8 @@ def orient_by_metadata(
     scores = {j: metadata.matches(grid.names(j)) for j in options if variables_in != "rows"}
     down = max(scores.values(), default=0)
     across = metadata.matches(grid.header) if variables_in != "columns" else 0
+    if not down and not across and variables_in != "columns":
+        across = max(map(len, families(grid.header, metadata).values()), default=0)
     if not down and not across:
         sides = [f"columns {listing(grid.header[1:], 3)}"]
         sides += [f"rows {listing(grid.names(j), 3)}" for j in found[:1]]
@@ -53,7 +66,7 @@ def orient_by_metadata(
             f"{' and '.join(sides)}. Spell the names alike, or set id_column=."
         )
     # Numbered genes match numbered samples too, so go by the share of each side that matches.
-    down_share = down / len(grid.records)
+    down_share = down / len(grid)
     across_share = across / max(1, len(grid.header) - len(found[:1]))
     if min(down_share, across_share) > 0.5:
         raise ValueError(
@@ -67,4 +80,5 @@ def orient_by_metadata(
 
 def _whole_first_column(grid: Grid, metadata: Metadata) -> int | None:
     """A first column that is no sample names the variables, as Entrez numbers do."""
-    return None if metadata.matches(grid.header[:1]) else 0
+    inside = any(0 in family for family in families(grid.header, metadata).values())
+    return None if inside or metadata.matches(grid.header[:1]) else 0

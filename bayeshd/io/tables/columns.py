@@ -4,60 +4,15 @@ import re
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 
-from bayeshd.data.names import is_label_header, is_variable_header, label_headers, listing, quote
-from bayeshd.io.text.grid import Grid
-from bayeshd.io.text.numbers import MISSING_NUMBERS, is_number
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeshd.data.names import is_label_header, is_variable_header, label_headers, quote
+from bayeshd.io.tables.grid import Grid
+from bayeshd.io.text.numbers import MISSING_NUMBERS, is_number, is_word
 
 SHORTEST_RUN = 5
-FEATURE_COUNTS = ["Geneid", "Chr", "Start", "End", "Strand", "Length"]
-
-# Measurements spoilt by a limit, a unit or a spreadsheet error. These must not pass as labels.
-_SPOILT = re.compile(
-    r"[<>≤≥].*|[~($€£]?-?\d[\d.,]*( ?%|[-)*]| [^\W\d][\w/]{0,7})|[~$€£]-?\d[\d.,]*|"
-    r"n\.?d\.?|b?lo[dq]|bdl|#[a-z/0]+[!?]|#+",
-    re.IGNORECASE,
-)
-_PADDED = re.compile(r"0\d+")
-
-
-def format_columns(grid: Grid) -> list[int]:
-    """Columns that mothur and featureCounts write beside the counts."""
-    header = grid.header
-    if header[:2] == ["label", "Group"] and "".join(header[2:3]).startswith("num"):
-        if len(levels := dict.fromkeys(grid.names(0))) > 1:
-            raise ValueError(
-                f"This mothur file holds a table for each of the labels {listing(levels)}. Keep "
-                "the rows of one."
-            )
-        return [0, 2]
-    return [1, 2, 3, 4, 5] if header[:6] == FEATURE_COUNTS else []
-
-
-def text_columns(grid: Grid, missing: Collection[str]) -> tuple[list[int], list[int]]:
-    """The columns that hold only words or codes such as 001, and those that hold nothing."""
-    missing = {*MISSING_NUMBERS, *missing}
-    undecided = list(range(len(grid.header)))
-    suspects = []
-    for i in range(len(grid.records)):
-        row = grid.row(i)
-        cells = [(j, row[j].strip()) for j in undecided]
-        undecided = [j for j, cell in cells if cell in missing]
-        suspects += [j for j, cell in cells if cell not in missing and _is_word(cell)]
-        if not undecided:
-            break
-
-    def is_text(cells: Sequence[str]) -> bool:
-        known = {cell.strip() for cell in cells} - missing
-        if all(map(str.isdecimal, known)):
-            return True
-        return not any(map(is_number, known)) and not all(map(_SPOILT.fullmatch, known))
-
-    text = [j for j, cells in grid.columns(sorted(suspects)).items() if is_text(cells)]
-    return text, [j for j, cells in grid.columns(undecided).items() if not "".join(cells).strip()]
-
-
-def _is_word(cell: str) -> bool:
-    return not is_number(cell) or _PADDED.fullmatch(cell) is not None
+FEWEST_SUSPECT_ROWS = 8
 
 
 def is_row_numbers(names: Sequence[str]) -> bool:
@@ -67,7 +22,7 @@ def is_row_numbers(names: Sequence[str]) -> bool:
 
 def counts_rows(grid: Grid) -> bool:
     """Whether the first column is an index that R or pandas added."""
-    long_enough = len(grid.records) >= SHORTEST_RUN
+    long_enough = len(grid) >= SHORTEST_RUN
     return not grid.header[0] or (long_enough and is_row_numbers(grid.names(0)))
 
 
@@ -79,7 +34,7 @@ def identifier_columns(grid: Grid, text: Collection[int], taken: Collection[int]
     for j, cells in grid.columns(sorted({0, *labelled, *text}.difference(taken))).items():
         name, names = grid.header[j], [cell.strip() for cell in cells]
         distinct = len(set(names)) == len(names)
-        words = any(map(_is_word, set(names) - MISSING_NUMBERS))
+        words = any(map(is_word, set(names) - MISSING_NUMBERS))
         if not words and not all(cell.isdecimal() or not cell for cell in names):
             continue
         # Numbers under "protein" are amounts, unlike those under "gene" or "protein id".
@@ -88,6 +43,8 @@ def identifier_columns(grid: Grid, text: Collection[int], taken: Collection[int]
             found.append((4 if all(map(str.isdecimal, names)) else 0, j))
         elif headed and (j == 0 or words) and names_each_row(name):
             found.append((0, j))
+        elif j == 0 and name == "index" and distinct and words:
+            found.append((0, j))  # QIIME 2's export, whose metadata may have a `sample_id` too
         elif distinct and headed and (words or len(names) > 2):
             found.append((1, j))
         elif distinct and "" not in names and _mostly_words(names):
@@ -104,7 +61,7 @@ def names_each_row(header: str) -> bool:
 
 
 def _mostly_words(names: Sequence[str]) -> bool:
-    return 2 * sum(name not in MISSING_NUMBERS and _is_word(name) for name in names) > len(names)
+    return 2 * sum(name not in MISSING_NUMBERS and is_word(name) for name in names) > len(names)
 
 
 def check_has_header(grid: Grid) -> None:
@@ -128,3 +85,17 @@ def check_has_header(grid: Grid) -> None:
         f"The file seems to have no header: it starts with numbers, such as "
         f"{quote(above_numbers[0])}. Add a row of names, or give header_line= if these are names."
     )
+
+
+def check_first_column(name: str, values: NDArray) -> None:
+    """Refuse a first column of distinct whole numbers that is sorted, or unlike all the rest."""
+    first, rest = values[:, 0], values[:, 1:101]
+    if len(first) < FEWEST_SUSPECT_ROWS or not rest.size:
+        return
+    if (first != np.floor(first)).any() or len(np.unique(first)) < len(first):
+        return
+    if (first[1:] > first[:-1]).all() or (rest != np.floor(rest)).any(axis=0).all():
+        raise ValueError(
+            f"The first column, {quote(name)}, holds distinct whole numbers, which could be sample "
+            "numbers. Name it in id_column= if they are; to analyse it, pass id_column=False."
+        )

@@ -1,0 +1,1 @@
+"""Formats with a library of their own."""

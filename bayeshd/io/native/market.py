@@ -1,0 +1,114 @@
+"""Matrix Market, through SciPy, with the files of names that 10x's programs put beside it."""
+
+from io import BufferedReader, BytesIO
+from pathlib import Path
+from typing import IO
+
+import pandas as pd
+from scipy import io, sparse
+
+from bayeshd.data.names import listing, require_name
+from bayeshd.io import limits
+from bayeshd.io.native.matrix import extract, parsing
+from bayeshd.io.options import Request
+from bayeshd.io.sources import is_packed, naming_the_file, open_bytes, open_measured
+from bayeshd.io.tables.extract import Extract
+from bayeshd.io.text.sources import text_lines
+
+MOST_HEADER_BYTES = 1 << 20
+FEATURE_FIELDS = ("symbol", "feature_type", "chromosome", "start", "end")
+
+
+def matrix_in(folder: Path) -> Path:
+    found = sorted([*folder.glob("*.mtx"), *folder.glob("*.mtx.gz")])
+    if len(found) != 1:
+        holds = f"the matrices {listing(path.name for path in found)}" if found else "no matrix.mtx"
+        raise ValueError(f"This is a folder, and it holds {holds}. Give the path of a file.")
+    return found[0]
+
+
+def read(path: Path, request: Request) -> Extract:
+    request.refuse("to Matrix Market", "layer")
+    features, barcodes = (
+        _names(path, request, "features", "genes"),
+        _names(path, request, "barcodes"),
+    )
+    side = request.options.get("variables_in")
+    if (features is None) != (barcodes is None) or (features is None and side is None):
+        raise ValueError(
+            "A Matrix Market file has no names. Put features.tsv (or genes.tsv) and barcodes.tsv "
+            "beside it; or, with neither, say where its variables are with variables_in=."
+        )
+    matrix = _matrix(path)
+    matrix = matrix if side == "columns" else matrix.T
+    if features is None or barcodes is None:
+        request.refuse("without a file of features", "quantity")
+        return extract(matrix, None, None, request)
+    if matrix.shape != (len(barcodes), len(features)):
+        raise ValueError(
+            f"The matrix has {matrix.shape[0]:,} samples and {matrix.shape[1]:,} variables, but "
+            f"there are {len(barcodes):,} barcodes and {len(features):,} features. Use the files "
+            "of one run, without headers; if the variables are its columns, set variables_in=."
+        )
+    about = pd.DataFrame([row[1 : 1 + len(FEATURE_FIELDS)] for row in features], dtype="str")
+    about.columns = pd.Index(FEATURE_FIELDS[: about.shape[1]])
+    samples, variables = ([row[0] for row in rows] for rows in (barcodes, features))
+    table = extract(matrix, samples, variables, request, about_variables=about)
+    kinds = about["feature_type"].unique().tolist() if "feature_type" in about else []
+    if (quantity := request.options.get("quantity")) is not None:
+        kind = require_name(quantity, kinds, "type of feature")
+        table.keep(about.index[about["feature_type"] == kind].tolist())
+    elif len(kinds) > 1 and request.options.get("variables") is None:
+        raise ValueError(
+            f"The features come from several assays: {listing(kinds)}. Choose one with quantity=."
+        )
+    return table
+
+
+class _Bounded:
+    """A stream that ends at the limit or at an error, and cannot seek.
+
+    SciPy's parser seeks back in its destructor, where an exception would abort the process.
+    """
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self.stream, self.size = stream, 0
+        self.error: Exception | None = None
+
+    def read(self, size: int = -1) -> bytes:
+        try:
+            chunk = b"" if self.error else self.stream.read(size)
+            self.size += len(chunk)
+            limits.check_limit(self.size, limits.MOST_BYTES, "bytes when unpacked")
+        except Exception as error:
+            self.error, chunk = error, b""
+        return chunk
+
+
+def _matrix(path: Path) -> sparse.coo_array:
+    with open_bytes(path) as stream, parsing("Matrix Market"):
+        rows, columns, entries, *_ = io.mminfo(_Bounded(BytesIO(stream.read(MOST_HEADER_BYTES))))
+    limits.check_shape(rows, columns, entries)
+    with open_bytes(path) as stream:
+        bounded = _Bounded(BufferedReader(stream, limits.CHUNK_BYTES))  # type: ignore[type-var]
+        try:
+            with parsing("Matrix Market"):
+                return io.mmread(bounded if is_packed(path) else path, spmatrix=False)
+        finally:
+            if bounded.error is not None:
+                raise bounded.error
+
+
+def _names(matrix: Path, request: Request, *titles: str) -> list[list[str]] | None:
+    """The rows of a file that shares the matrix's prefix, as GSM1_barcodes.tsv.gz may."""
+    prefix = matrix.name.removesuffix(".gz").removesuffix(".mtx").removesuffix("matrix")
+    paths = [
+        matrix.with_name(f"{prefix}{title}.tsv{ending}")
+        for title in titles
+        for ending in ("", ".gz")
+    ]
+    if (path := next(filter(Path.is_file, paths), None)) is None:
+        return None
+    with naming_the_file(path), open_measured(path, "\t") as stream:
+        lines = text_lines(stream, request.dialect)
+    return [line.strip().split("\t") for line in lines if not line.isspace()]
