@@ -1,9 +1,12 @@
-"""Reading speed beside pandas, growth with size, refusals, and the command line's start."""
+"""Reading speed and memory beside each format's library, refusals, and the command line."""
 
 import gzip
+import re
 import subprocess
 import sys
 import tempfile
+import time
+import zipfile
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -60,6 +63,117 @@ def reading(path: Path) -> None:
         show(f"ten times the {name}", whole / fastest(lambda: samples(path)), "x time", most=12)
 
 
+def cpu_time(call) -> float:
+    times = []
+    for _ in range(3):
+        start = time.process_time()
+        call()
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+def peak_megabytes(setup: str, call: str) -> float:
+    """Of a new process. Linux's own figure, since getrusage starts from the parent's."""
+    status = "print(open('/proc/self/status').read())"
+    done = subprocess.run(
+        [sys.executable, "-c", f"{setup}\n{call}\n{status}"],
+        check=True,
+        capture_output=True,
+        text=True,
+    )
+    return int(done.stdout.partition("VmHWM:")[2].split()[0]) / 1000
+
+
+def against_library(
+    name: str, path: Path, library: str, theirs: str, ours: str = "read_counts(path)"
+) -> None:
+    calls = (
+        (f"import bayeshd\npath = {str(path)!r}", f"bayeshd.{ours}"),
+        (f"import pandas, {library}\npath = {str(path)!r}", theirs),
+    )
+    seconds = [cpu_time(partial(exec, "\n".join(call), {})) for call in calls]
+    show(
+        f"{name}: {seconds[0]:.2f} s against {seconds[1]:.2f} s",
+        seconds[0] / seconds[1],
+        "x time",
+        most=1.5,
+    )
+    peaks = [peak_megabytes(*call) for call in calls]
+    show(
+        f"{name}: {peaks[0]:.0f} MB against {peaks[1]:.0f} MB",
+        peaks[0] / peaks[1],
+        "x memory",
+        most=1.5,
+    )
+
+
+def sparse_formats(folder: Path) -> None:
+    """10,000 cells by 20,000 genes, and 2,000 samples by 20,000 taxa, 5% and 2% filled."""
+    import anndata
+    import biom
+    import h5py
+    from scipy import io, sparse
+
+    rng = np.random.default_rng(0)
+
+    def counts(n: int, density: float) -> sparse.csr_array:
+        values = sparse.random_array((n, 20_000), density=density, format="csr", rng=rng)
+        values.data = 1.0 + rng.poisson(2, values.nnz)
+        return values
+
+    cells, taxa = counts(10_000, 0.05), counts(2_000, 0.02)
+    samples, genes = [f"S{i}" for i in range(10_000)], [f"g{j}" for j in range(20_000)]
+    obs = pd.DataFrame({"class": pd.Categorical(list("ab") * 5_000)}, samples)
+    table = anndata.AnnData(cells.astype("f4"), obs, pd.DataFrame(index=genes))
+    for name, compression in (("h5ad", None), ("h5ad, compressed", "gzip")):
+        table.write_h5ad(path := folder / "cells.h5ad", compression=compression)
+        against_library(name, path, "anndata", "anndata.read_h5ad(path)")
+
+    io.mmwrite(path := folder / "matrix.mtx", cells.T.astype(int))
+    (folder / "barcodes.tsv").write_text("\n".join(samples))
+    (folder / "features.tsv").write_text("".join(f"{g}\t{g}\tGene Expression\n" for g in genes))
+    call = "scipy.io.mmread(path, spmatrix=False).T.tocsr()"
+    against_library("Matrix Market", path, "scipy.io", call)
+    (path := folder / "matrix.mtx.gz").write_bytes(
+        gzip.compress((folder / "matrix.mtx").read_bytes(), 1)
+    )
+    against_library("Matrix Market, gzipped", path, "scipy.io", call)
+
+    lineages = [{"taxonomy": ["k__B", f"p__{j % 50}", f"g__{j}"]} for j in range(20_000)]
+    table = biom.Table(sparse.csr_matrix(taxa.T), genes, samples[:2_000], lineages)
+    with h5py.File(hdf5 := folder / "taxa.biom", "w") as file:
+        table.to_hdf5(file, "benchmark")
+    (json := folder / "taxa.json").write_text(table.to_json("benchmark"))
+    for name, path in (("BIOM, HDF5", hdf5), ("BIOM, JSON", json)):
+        against_library(name, path, "biom", "biom.load_table(path)")
+    with zipfile.ZipFile(path := folder / "taxa.qza", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("1/metadata.yaml", "type: FeatureTable[Frequency]")
+        archive.write(hdf5, "1/data/t.biom")
+    call = "biom.load_table(h5py.File(io.BytesIO(zipfile.ZipFile(path).read('1/data/t.biom'))))"
+    against_library("QIIME 2", path, "biom, h5py, io, zipfile", call)
+
+
+def dense_formats(folder: Path) -> None:
+    values = np.random.default_rng(0).normal(size=(N, P))
+    table = pd.DataFrame(values).add_prefix("g").rename(index="S{}".format)
+    tall, path, read = table.T.rename_axis("gene"), folder / "table", "read_samples(path)"
+    for name, frame in (("Parquet, genes in columns", table), ("Parquet, genes in rows", tall)):
+        frame.to_parquet(path)
+        against_library(name, path, "pandas", "pandas.read_parquet(path)", read)
+    body = tall.to_csv(sep="\t", float_format="%.5f")
+    geo = f'!Series_title\t"t"\n!series_matrix_table_begin\n{re.sub(r"(?m)^(\w+)", r'"\1"', body)}'
+    texts = {"GEO": geo + "!series_matrix_table_end\n", "GCT": f"#1.3\n{P}\t{N}\t0\t0\n{body}"}
+    for name, text in texts.items():
+        path.write_text(text)
+        against_library(name, path, "pandas", "pandas.read_csv(path, sep='\\t', skiprows=2)", read)
+    long = (
+        table.iloc[:, :10_000].rename_axis(index="sample", columns="gene").stack().rename("value")
+    )
+    long.to_csv(path, float_format="%.5f")
+    call = "pandas.read_csv(path).pivot(index='sample', columns='gene', values='value')"
+    against_library("long, 1,000,000 rows", path, "pandas", call, read)
+
+
 def refusal(path: Path) -> None:
     def refuse() -> None:
         with suppress(ValueError):
@@ -83,5 +197,7 @@ def command_line() -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         reading(Path(folder, "table.csv"))
+        sparse_formats(Path(folder))
+        dense_formats(Path(folder))
         refusal(Path(folder, "table.csv.gz"))
     command_line()

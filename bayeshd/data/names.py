@@ -41,7 +41,7 @@ _NUMBERING = frozenset({"no", "nr", "num", "number"})
 _MARKS_AN_AMOUNT = re.compile(
     "n|of|per|at|in|on|to|from|since|after|before|age|days|weeks|months|years|time"
 )
-_PLAINLY_A_LABEL = r"#? ?(?:sample|subject|patient|unnamed).*|.*id"
+_PLAINLY_A_LABEL = r"#? ?(?:sample|subject|patient|unnamed).*|.*+(?<=id)"
 _VARIABLE_HEADER = re.compile(
     r"#? ?((otu|asv|feature|gene|probe|probeset|transcript|protein|metabolite|taxon)[ _.-]?"
     r"(ids?|name|symbol)?|id_ref|clade_name)",

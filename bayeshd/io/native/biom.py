@@ -1,6 +1,7 @@
 """BIOM tables, in HDF5 or JSON, through biom-format."""
 
 import json
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,9 @@ def _library(request: Request) -> Any:
 
 
 def _extract(table: Any, request: Request) -> Extract:
-    samples, variables = (list(map(str, table.ids(axis))) for axis in ("sample", "observation"))
+    samples, variables = (
+        list(map(str, table.ids(axis).tolist())) for axis in ("sample", "observation")
+    )
     about = {
         name: pd.Series(cells, dtype="str").replace("", None)
         for name, cells in _fields(table.metadata(axis="observation")).items()
@@ -59,8 +62,8 @@ def _fields(records: Any) -> dict[str, list[str]]:
 
     def text(value: object) -> str:
         if isinstance(value, list | tuple):
-            return "; ".join(map(text, value))
+            return "; ".join(map(str, value))
         return "" if value is None else str(value)
 
-    names = dict.fromkeys(name for record in records or () for name in record)
+    names = dict.fromkeys(chain.from_iterable(records or ()))
     return {str(name): [text(record.get(name)) for record in records] for name in names}

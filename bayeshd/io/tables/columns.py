@@ -32,9 +32,9 @@ def identifier_columns(grid: Grid, text: Collection[int], taken: Collection[int]
     labelled.update(j for j, name in enumerate(grid.header[:2]) if is_variable_header(name))
     found = []
     for j, cells in grid.columns(sorted({0, *labelled, *text}.difference(taken))).items():
-        name, names = grid.header[j], [cell.strip() for cell in cells]
-        distinct = len(set(names)) == len(names)
-        words = any(map(is_word, set(names) - MISSING_NUMBERS))
+        name, names = grid.header[j], list(map(str.strip, cells))
+        distinct = len(levels := set(names)) == len(names)
+        words = any(is_word(name) and name not in MISSING_NUMBERS for name in levels)
         if not words and not all(cell.isdecimal() or not cell for cell in names):
             continue
         # Numbers under "protein" are amounts, unlike those under "gene" or "protein id".
@@ -49,7 +49,7 @@ def identifier_columns(grid: Grid, text: Collection[int], taken: Collection[int]
             found.append((1, j))
         elif distinct and "" not in names and _mostly_words(names):
             found.append((2, j))
-        elif (j == 0 or headed) and _mostly_words(names) and 3 * len(set(names)) > 2 * len(names):
+        elif (j == 0 or headed) and _mostly_words(names) and 3 * len(levels) > 2 * len(names):
             found.append((3, j))  # names with a few repeats, which will be refused
     return [j for _, j in sorted(found)]
 

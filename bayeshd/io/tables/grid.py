@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Collection, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -75,10 +76,16 @@ class Grid:
         return self.columns([j])[j]
 
     def names(self, j: int) -> list[str]:
-        return [tidy(cell) for cell in self.column(j)]
+        cells = self.column(j)
+        return list(map(str.strip if all(map(str.isascii, cells)) else tidy, cells))
 
     def keep_rows(self, rows: Sequence[int]) -> None:
         self.lines = [self.lines[i] for i in rows]
+
+    def at(self, rows: Sequence[int]) -> "Grid":
+        part = copy(self)
+        part.keep_rows(rows)
+        return part
 
     def row(self, i: int) -> list[str]:
         raise NotImplementedError

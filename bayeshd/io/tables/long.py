@@ -53,14 +53,17 @@ class Layout:
 
 
 class _Codes(dict[int, NDArray[np.intp]]):
-    """Each column's cells as numbers from 0, worked out on first use."""
+    """Each column's cells as positions among its `levels`, worked out on first use."""
 
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
+        self.levels: dict[int, list[str]] = {}
+        self._counts: dict[tuple[int, ...], int] = {}
 
     def __missing__(self, j: int) -> NDArray[np.intp]:
         codes, cells = pd.factorize(np.array(self.grid.column(j), dtype=object))
-        self[j] = pd.factorize(np.array([tidy(cell) for cell in cells], dtype=object))[0][codes]
+        merged, levels = pd.factorize(np.array([tidy(cell) for cell in cells], dtype=object))
+        self[j], self.levels[j] = merged[codes], levels.tolist()
         return self[j]
 
     def joint(self, columns: Sequence[int]) -> NDArray[np.intp]:
@@ -70,7 +73,10 @@ class _Codes(dict[int, NDArray[np.intp]]):
         return codes
 
     def count(self, *columns: int) -> int:
-        return int(self.joint(columns).max()) + 1
+        key = tuple(sorted(set(columns)))
+        if key not in self._counts:
+            self._counts[key] = int(self.joint(key).max()) + 1
+        return self._counts[key]
 
     def follows(self, j: int, keys: Sequence[int]) -> bool:
         return self.count(*keys, j) == self.count(*keys)
@@ -129,7 +135,7 @@ def _find_layout(
     if any(names_each_row(header[j]) and codes.count(j) == n for j in labels):
         return None
     repeated = sorted((j for j in labels if 1 < codes.count(j) < n), key=lambda j: -codes.count(j))
-    in_metadata = {j for j in repeated if metadata and _are_keys(grid.column(j), metadata)}
+    in_metadata = {j for j in repeated if metadata and _are_keys(codes.levels[j], metadata)}
     unlabelled = [j for j in repeated if j not in units | occasions or header[j].lower() == "name"]
     choices = [j for j in repeated if j in plain] or unlabelled
     for variable in (j for j in choices if j not in roles and j not in in_metadata):
@@ -171,9 +177,9 @@ def _find_layout(
     return None
 
 
-def _are_keys(cells: Sequence[str], metadata: Metadata) -> bool:
+def _are_keys(levels: Sequence[str], metadata: Metadata) -> bool:
     """Whether these are the metadata's samples, and not the levels of one of its factors."""
-    names = {tidy(cell).casefold() for cell in set(cells)}
+    names = set(map(str.casefold, levels))
     keys = ({name.casefold() for name in key} for key in metadata.keys.values())
     return any(len(key) == len(metadata.grid) and 2 * len(names & key) > len(names) for key in keys)
 
@@ -182,15 +188,15 @@ def _pivot(
     grid: Grid, layout: Layout, codes: _Codes, empty: list[int], request: Request
 ) -> Extract:
     header, rows, columns = grid.header, codes.joint(layout.samples), codes[layout.variable]
-    first_rows, first_columns = (np.unique(c, return_index=True)[1] for c in (rows, columns))
+    first_rows, first_columns = map(_first_places, (rows, columns))
     n, p = len(first_rows), len(first_columns)
     check_shape(n, p, n * p)
-    keys = grid.columns([*layout.samples, layout.variable])
-    for j, cells in keys.items():
-        if blank := [i for i in np.unique(codes[j], return_index=True)[1] if not cells[i].strip()]:
-            raise ValueError(f"There is no name in {grid.place(int(blank[0]), j)}. Fill it in.")
-    samples = [" ".join(tidy(keys[j][i]) for j in layout.samples) for i in first_rows]
-    variables = [tidy(keys[layout.variable][i]) for i in first_columns]
+    for j in [*layout.samples, layout.variable]:
+        if "" in codes.levels[j]:
+            blank = int((codes[j] == codes.levels[j].index("")).argmax())
+            raise ValueError(f"There is no name in {grid.place(blank, j)}. Fill it in.")
+    samples = [" ".join(codes.levels[j][codes[j][i]] for j in layout.samples) for i in first_rows]
+    variables = codes.levels[layout.variable]
     source = np.full((n, p), -1)
     source[rows, columns] = np.arange(len(grid))
     if (repeats := np.flatnonzero(source[rows, columns] != np.arange(len(grid)))).size:
@@ -211,13 +217,14 @@ def _pivot(
     taken = {layout.variable, layout.value, *empty}
     needed = find_all([*request.group_names, *request.covariate_names], header)
     others = [j for j, name in enumerate(header) if name and j not in taken]
-    for j, cells in grid.contents(others).items():
+    for j in others:
         if codes.follows(j, layout.samples):
 
             def place(i: int, j: int = j) -> str:
-                return grid.place(int(first_rows[i]), j)
+                return grid.place(first_rows[i], j)
 
-            described.add(header[j], _at(cells, first_rows), place, style, grid.known.types.get(j))
+            cells = grid.at(first_rows).contents([j])[j]
+            described.add(header[j], cells, place, style, grid.known.types.get(j))
         elif j in needed:
             i = int((codes[j] != codes[j][first_rows][rows]).argmax())
             raise ValueError(
@@ -225,7 +232,7 @@ def _pivot(
                 f"{grid.where(first_rows[rows[i]])} and {grid.where(i)}. Correct it. {SAY_WHICH}"
             )
         elif codes.follows(j, [layout.variable]):
-            part = _at(cells, first_columns)
+            part = grid.at(first_columns).contents([j])[j]
             about[header[j]] = part if isinstance(part, pd.Series) else as_labels(part)
         else:
             unused.append(header[j])
@@ -248,7 +255,6 @@ def _pivot(
     )
 
 
-def _at(cells: pd.Series | Sequence[str], rows: NDArray[np.intp]) -> pd.Series | list[str]:
-    if isinstance(cells, pd.Series):
-        return cells.iloc[rows].reset_index(drop=True)
-    return [cells[i] for i in rows]
+def _first_places(codes: NDArray[np.intp]) -> list[int]:
+    """Codes are numbered by first appearance, so each new one is a new maximum."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1)).tolist()

@@ -104,12 +104,11 @@ class Metadata:
         described, style = Descriptions(request), Style.of(grid, self.dialect)
         roles = {find_name(name, grid.header) for name in request.roles}
         columns = [j for j, name in enumerate(grid.header) if j != key or name in roles]
-        for j, cells in grid.contents(columns).items():
+        for j, cells in grid.at(rows).contents(columns).items():
 
             def place(i: int, name: str = grid.header[j]) -> str:
                 return f"{self._where(rows[i])}, column {quote(name)}"
 
-            cells = cells.iloc[rows] if isinstance(cells, pd.Series) else [cells[i] for i in rows]
             described.add(grid.header[j], cells, place, style, grid.known.types.get(j))
         if len(grid) > len(rows):
             described.notes.append(f"Rows of {self.name} with no data: {len(grid) - len(rows):,}.")

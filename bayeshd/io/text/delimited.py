@@ -11,6 +11,8 @@ from bayeshd.io.text.grid import Rows
 from bayeshd.io.text.numbers import JOIN, is_number
 
 SAMPLED_LINES, SAMPLED_CHARACTERS = 25, 1_000
+MOST_LINES_SEEN = 5_000
+BLOCK_LINES, SHORT_LINE = 256, 10_000
 
 
 def split_lines(lines: list[str], separator: str | None) -> Rows:
@@ -20,6 +22,7 @@ def split_lines(lines: list[str], separator: str | None) -> Rows:
     separator = separator or find_separator(lines)
     rows = Rows(separator=separator)
     count = len(lines)
+    quoted_name = re.compile(rf'"([^"\n{re.escape(separator)}]*)"(?={re.escape(separator)})')
     lines.reverse()
 
     def continuation() -> Iterator[str]:
@@ -28,6 +31,10 @@ def split_lines(lines: list[str], separator: str | None) -> Rows:
         raise csv.Error
 
     while lines:
+        if len(lines) % BLOCK_LINES == count % BLOCK_LINES and _take_plain_lines(
+            lines, count, rows
+        ):
+            continue
         line = lines.pop()
         number = count - len(lines)
         if "\0" in line or JOIN in line:
@@ -37,6 +44,8 @@ def split_lines(lines: list[str], separator: str | None) -> Rows:
             )
         if len(line) > limits.MOST_ROWS_OR_COLUMNS:
             limits.check_limit(line.count(separator), limits.MOST_ROWS_OR_COLUMNS, "columns")
+        if separator != " " and line.count('"') == 2 and (name := quoted_name.match(line)):
+            line = name[1] + line[name.end() :]
         if separator == " ":
             line = line.strip()
         elif '"' not in line or (line.startswith(("#", "!S")) and line.count('"') % 2):
@@ -54,10 +63,30 @@ def split_lines(lines: list[str], separator: str | None) -> Rows:
     return rows
 
 
+def _take_plain_lines(lines: list[str], count: int, rows: Rows) -> bool:
+    """Split a block of short lines at once, if none needs a closer look."""
+    block = lines[: -BLOCK_LINES - 1 : -1]
+    if rows.separator == " " or max(map(len, block)) > min(SHORT_LINE, limits.MOST_ROWS_OR_COLUMNS):
+        return False
+    text = "".join(block)
+    if '"' in text or "\0" in text or JOIN in text:
+        return False
+    records = text.removesuffix("\n").replace(rows.separator, JOIN).split("\n")
+    if len(records) != len(block) or not all(map(str.strip, records)):
+        return False
+    first = count - len(lines) + 1
+    rows.records += records
+    rows.lines += range(first, first + len(block))
+    del lines[-len(block) :]
+    return True
+
+
 def find_separator(lines: list[str]) -> str:
     """Tabs if most lines have one; else the mark that yields the most numbers; else spaces."""
     content = [
-        line for line in lines if not line.isspace() and not line.startswith(("#", "!Series"))
+        line
+        for line in lines[:: max(1, len(lines) // MOST_LINES_SEEN)]
+        if not line.isspace() and not line.startswith(("#", "!Series"))
     ]
     step = max(1, len(content) // SAMPLED_LINES)
     sample = [line[:SAMPLED_CHARACTERS].strip(" \n") for line in content[::step]]

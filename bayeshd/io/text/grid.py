@@ -3,15 +3,16 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from operator import itemgetter
 
 from numpy.typing import NDArray
 
 from bayeshd.io.options import Dialect
 from bayeshd.io.tables.grid import Grid
-from bayeshd.io.text.numbers import JOIN, MISSING_NUMBERS, is_number, is_word, parse_numbers
+from bayeshd.io.text.numbers import JOIN, MISSING_NUMBERS, any_number, is_word, parse_numbers
 
-FEW_COLUMNS = 4
+FEW_COLUMNS, BLOCK_ROWS = 4, 4_096
 
 # Measurements spoilt by a limit, a unit or a spreadsheet error. These must not pass as labels.
 _SPOILT = re.compile(
@@ -61,6 +62,10 @@ class TextGrid(Grid):
         return self.records[i].split(JOIN)
 
     def column(self, j: int) -> list[str]:
+        if (width := len(self.header)) <= FEW_COLUMNS:
+            starts = range(0, len(self), BLOCK_ROWS)
+            blocks = (JOIN.join(self.records[i : i + BLOCK_ROWS]) for i in starts)
+            return list(chain.from_iterable(block.split(JOIN)[j::width] for block in blocks))
         if (after := len(self.header) - j) < j:
             return [record.rsplit(JOIN, after)[1] for record in self.records]
         return [record.split(JOIN, j + 1)[j] for record in self.records]
@@ -85,10 +90,10 @@ class TextGrid(Grid):
                 break
 
         def is_text(cells: Sequence[str]) -> bool:
-            known = {cell.strip() for cell in cells} - missing
+            known = set(map(str.strip, set(cells))) - missing
             if all(map(str.isdecimal, known)):
                 return True
-            return not any(map(is_number, known)) and not all(map(_SPOILT.fullmatch, known))
+            return not any_number(known) and not all(map(_SPOILT.fullmatch, known))
 
         text = {j for j, cells in self.columns(sorted(suspects)).items() if is_text(cells)}
         text.update(j for j, kind in self.known.types.items() if kind == "categorical")
@@ -103,8 +108,11 @@ class TextGrid(Grid):
     def _block(self, columns: Sequence[int]) -> list[str]:
         """The records cut down to some columns."""
         first, last = columns[0], columns[-1]
+        if len(columns) == 1:
+            return self.column(first)
         if list(columns) != list(range(first, last + 1)):
             pick = itemgetter(*columns)
             return [JOIN.join(pick(record.split(JOIN))) for record in self.records]
         after = len(self.header) - 1 - last
-        return [record.split(JOIN, first)[first].rsplit(JOIN, after)[0] for record in self.records]
+        records = [record.split(JOIN, first)[first] for record in self.records]
+        return [record.rsplit(JOIN, after)[0] for record in records] if after else records

@@ -1,7 +1,10 @@
 """Find the header among titles and comments, and check that the rows under it are even."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import repeat
+from operator import itemgetter
 from statistics import median_low
 
 from bayeshd.data.names import is_label_header, is_variable_header, quote
@@ -58,9 +61,9 @@ def lay_out(rows: Rows) -> TextGrid:
         raise ValueError(f"header_line= is {header_line!r}, but there is no such {rows.unit}.")
     top = _find_header(rows.records) if header_line is None else rows.lines.index(header_line)
     grid = TextGrid(**vars(rows), header=[tidy(cell) for cell in rows.records[top].split(JOIN)])
-    grid.keep_rows(
-        [i for i in range(top + 1, len(rows.records)) if not _is_remark(rows.records[i])]
-    )
+    grid.records, grid.lines = rows.records[top + 1 :], rows.lines[top + 1 :]
+    if remarks := _remarks(grid.records):
+        grid.keep_rows([i for i in range(len(grid)) if i not in remarks])
     if not grid.records:
         raise ValueError(f"The file has no data under its header ({rows.where(top)}).")
     if header_line is None and not all(r.startswith(("#", "```")) for r in rows.records[:top]):
@@ -88,6 +91,11 @@ def _is_directive(record: str) -> bool:
     return record[:200].lstrip().lower().startswith("#q2:")
 
 
+def _remarks(records: list[str]) -> set[int]:
+    starts = "".join(map(itemgetter(0), records))
+    return {m.start() for m in re.finditer(r"[#`\s]", starts) if _is_remark(records[m.start()])}
+
+
 def _is_remark(record: str) -> bool:
     """A comment among the data, or QIIME 2's row of types. A sample may be named `#1`."""
     if not record.startswith(("#", "```")):
@@ -97,7 +105,8 @@ def _is_remark(record: str) -> bool:
 
 def _find_header(records: list[str]) -> int:
     """The fullest row of words above the numbers, or else the first full row."""
-    body = [record for record in records[1:] if not _is_remark(record)] or records
+    body = records[1 :: 1 + len(records) // MOST_TITLE_ROWS]
+    body = [record for record in body if not _is_remark(record)] or records
     lower = body[len(body) // 2 :]
     sample = [_Profile.of(record) for record in lower[:: max(1, len(lower) // SAMPLED_ROWS)]]
     width = max(row.width for row in sample)
@@ -137,8 +146,11 @@ def _find_header(records: list[str]) -> int:
 
 def _even_out(grid: TextGrid, header_place: str) -> None:
     """Drop the empty columns that pad the rows, restore R's missing corner, refuse ragged rows."""
-    widths = [record.count(JOIN) + 1 for record in grid.records]
+    separators = list(map(str.count, grid.records, repeat(JOIN)))
     named = max(j for j, name in enumerate(grid.header, 1) if name)
+    if named == len(grid.header) and set(separators) == {named - 1}:
+        return
+    widths = [count + 1 for count in separators]
     usual = Counter(widths).most_common(1)[0][0]
     extent = named if max(widths) <= named else max(named, *map(_extent, grid.records))
     if usual == len(grid.header) + 1 and extent >= usual and _starts_with_row_names(grid):

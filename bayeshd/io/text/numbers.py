@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from itertools import repeat
+from operator import contains
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +58,12 @@ def is_number(cell: str) -> bool:
     return _WITH_EITHER.fullmatch(cell.strip()) is not None
 
 
+def any_number(cells: Collection[str]) -> bool:
+    """Most names start with a letter, and need no closer look."""
+    suspects = re.findall(r"\n((?:[^a-hj-zA-HJ-Z\n]).*)", "\n" + "\n".join(cells))
+    return any(map(is_number, suspects))
+
+
 def is_word(cell: str) -> bool:
     """Whether a cell is text, or a code such as 001."""
     return not is_number(cell) or (cell.isdecimal() and cell[0] == "0" and len(cell) > 1)
@@ -80,7 +88,7 @@ def parse_numbers(
         block = records[start : start + step]
         block = [record.translate(swap) for record in block] if swap else block
         with suppress(ValueError):
-            if all(record.strip() for record in block):  # loadtxt would skip an empty row
+            if all(map(str.strip, block)):  # loadtxt would skip an empty row
                 values[start : start + step] = np.loadtxt(
                     block, delimiter=JOIN, comments=None, ndmin=2
                 )
@@ -141,7 +149,7 @@ def _find_decimal(records: list[str], separator: str, place: Callable[[int, int]
                 "('.' or ','), or save it without thousands separators."
             )
 
-    if not any("," in record for record in records):
+    if not any(map(contains, records, repeat(","))):
         if separator == "," or find(_proves_decimal("."), "."):
             return "."
         if find(_proves_thousands("."), "."):
