@@ -51,7 +51,8 @@ def find_stack(names: Sequence[str], values: Any, spared: Collection[int] = ()) 
         above = (path[:depth] for depth in range(len(path) - 1, 0, -1))
         if (parent := next(filter(position.__contains__, above), None)) is not None:
             parent_of[j] = position[parent]
-    if not parent_of:
+    # A container refuses an infinite cell, and says where it is.
+    if not parent_of or np.isinf(values.data if sparse.issparse(values) else values).any():
         return None
     parents, slots = np.unique(list(parent_of.values()), return_inverse=True)
     members = sparse.csr_array(

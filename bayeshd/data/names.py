@@ -118,7 +118,7 @@ def find_name(name: Hashable, names: Sequence[Hashable]) -> Hashable | None:
     if name in names:
         return name
     wanted = fold(name)
-    alike = [other for other in names if fold(other) == wanted]
+    alike = list(dict.fromkeys(other for other in names if fold(other) == wanted))
     if len(alike) > 1:
         raise ValueError(f"{quote(name)} could mean any of {listing(alike)}. Spell it exactly.")
     return alike[0] if alike else None

@@ -31,6 +31,7 @@ _DEPTH = (
     r"[ _.-]{0,2})*(?:totals?|sums?|reads|depth|counts?|umis?|seqs|sequences)|"
     r"lib(?:rary)?[ _.-]?size|n(?:count|feature)_\w+"
 )
+_TOTAL = r"(?:grand )?(?:totals?|sums?)"
 _UNASSIGNED = re.compile(r"unassigned|unclassified|unknown|unidentified|other|remainder", re.I)
 _SEQUENCE_VARIANT = re.compile(r"(z?otu|asv|taxon)[ _.-]?\d+|[0-9a-f]{32}|[ACGT]{50,}", re.I)
 
@@ -68,7 +69,7 @@ def find_strays(
     tallies = [j for j, name in hinted.items() if re.fullmatch(TALLY, name, re.IGNORECASE)]
     if [names[j].lower() for j in tallies] == ["ambiguous"]:
         tallies = []
-    traits = {*label_columns(names, values), *beside_lineages(names)}
+    traits = {*label_columns(names, values), *beside_lineages(names, counts=counts)}
     if assay:
         traits.update(j for j in _edges(names) if _is_trait(names[j], values, j))
     apart = _apart(len(names), breaks) if assay else []
@@ -78,9 +79,10 @@ def find_strays(
     ignored = [*tallies, *traits]
     named = {j: name for j, name in hinted.items() if summaries.is_summary_name(name)}
     totals = summaries.named_summaries(values, named, [j for j in ignored if j not in named])
-    if counts or wide:
-        depths = [j for j in hinted if re.fullmatch(_DEPTH, names[j], re.IGNORECASE)]
-        totals += _depths(depths, values, [*ignored, *totals], _edges(names) if assay else [])
+    # Among a few measurements, "depth" or "count" is one of them.
+    form, edges = (_DEPTH, _edges(names) if assay else []) if counts or wide else (_TOTAL, [])
+    depths = [j for j in hinted if re.fullmatch(form, names[j], re.IGNORECASE)]
+    totals += _depths(depths, values, [*ignored, *totals], edges)
     for others in [ignored, list(traits)] if tallies else [ignored]:
         left_out = sorted({*others, *totals})
         totals += summaries.unnamed_total(values, left_out, fewest_parts=2 if counts else 3)
@@ -194,13 +196,13 @@ def _outside(members: Sequence[int], names: Sequence[str]) -> list[int]:
     return [j for j in ends if not _UNASSIGNED.search(names[j])]
 
 
-def beside_lineages(names: Sequence[str]) -> list[int]:
+def beside_lineages(names: Sequence[str], *, counts: bool) -> list[int]:
     """QIIME 2's bar plots export the metadata after the taxa."""
     if not any(map(is_lineage, [*names[:3], names[len(names) // 2]])):
         return []
     members = [j for j, name in enumerate(names) if is_lineage(name)]
     unbroken = members[-1] - members[0] < len(members) + 2 and len(ranks(names[members[0]])) > 1
-    if 2 * len(members) <= len(names) and not unbroken:
+    if 2 * len(members) <= len(names) and not (counts and unbroken):
         return []
     roots = {ranks(names[j])[0] for j in members}
     return [j for j in _outside(members, names) if names[j] not in roots]

@@ -16,6 +16,7 @@ from bayeshd.data.tables import dense_columns, is_whole
 # An unnamed total of whole numbers must be too large to agree with the sums by chance.
 LEAST_LOG_EVIDENCE = 15
 FEWEST_FRACTIONAL_ROWS = 4
+FIRST_ROWS = 3
 
 SUMMARY = (
     r"(?:grand|row|column)?[ _.]?(?:totals?|sums?|means?|average|median|sd|std|st\.? ?dev|"
@@ -43,6 +44,10 @@ def named_summaries(values: Any, named: Mapping[int, str], ignored: Sequence[int
     """Of the columns named like `Total` or `Mean`, those that are that of the others."""
     if not named or sparse.issparse(values):
         return []
+    top = values[:FIRST_ROWS]
+    telling = len(top) < len(values) and np.nan_to_num(top[:, list(named)]).any(axis=0).all()
+    if telling and not named_summaries(top, named, ignored):
+        return []
     found = []
     # "MAX" is also a gene, which then belongs among the others.
     for left_out in ([*named, *ignored], *([j, *ignored] for j in named if len(named) > 1)):
@@ -53,6 +58,7 @@ def named_summaries(values: Any, named: Mapping[int, str], ignored: Sequence[int
     return sorted(set(found))
 
 
+@np.errstate(invalid="ignore", over="ignore")
 def _summarises(name: str, column: NDArray, others: NDArray) -> bool:
     words = next(words for words in _STATISTICS if re.search(words, name, re.IGNORECASE))
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
@@ -64,6 +70,7 @@ def _summarises(name: str, column: NDArray, others: NDArray) -> bool:
     return bool(column[known].any() and (np.abs(column - expected) <= slack)[known].all())
 
 
+@np.errstate(invalid="ignore", over="ignore")
 def sums_without(values: Any, ignored: Sequence[int]) -> NDArray[np.float64]:
     total = values.sum(axis=1, dtype=float) if sparse.issparse(values) else np.nansum(values, 1)
     return total - np.nansum(dense_columns(values, ignored), axis=1) if ignored else total
@@ -73,7 +80,7 @@ def unnamed_total(values: Any, ignored: Sequence[int], fewest_parts: int) -> lis
     """The column, whatever its name, that is the sum of all others in every row."""
     if values.shape[1] - len(ignored) <= fewest_parts:
         return []
-    top = values[:3].toarray() if sparse.issparse(values) else values[:3]
+    top = values[:FIRST_ROWS].toarray() if sparse.issparse(values) else values[:FIRST_ROWS]
     fits = _is_half(top, sums_without(top, ignored)[:, None]).all(axis=0)
     fits[list(ignored)] = False
     if not fits.any():
@@ -93,6 +100,6 @@ def unnamed_total(values: Any, ignored: Sequence[int], fewest_parts: int) -> lis
     return found.tolist() if telling and _is_half(column, sums).all() else []
 
 
+@np.errstate(invalid="ignore", over="ignore")
 def _is_half(cells: NDArray, sums: Any) -> NDArray[np.bool_]:
-    with np.errstate(invalid="ignore", over="ignore"):
-        return np.abs(2.0 * cells - sums) <= 1e-5 * np.abs(sums)
+    return np.abs(2.0 * cells - sums) <= 1e-5 * np.abs(sums)

@@ -22,7 +22,7 @@ _DATE = re.compile(
     r"([T ]\d\d?:\d\d.*)?",
     re.IGNORECASE,
 )
-_DATE_FORMATS = ("ISO8601", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%b-%Y", "%b %d %Y")
+_DATE_FORMATS = ("ISO8601", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%b-%Y", "%d %b %Y", "%b %d %Y")
 DECLARE = (
     "If its values are labels, list it in categorical= when reading a file, or make it a "
     "Categorical."

@@ -31,7 +31,7 @@ def select(table: Extract, request: Request, also_known: list[str]) -> None:
         if not find_all([name], table.names) and not find_all(
             [name], [samples[i] for i in excluded]
         ):
-            require_name(name, [*known, *table.names], "column")
+            require_name(name, list(dict.fromkeys([*known, *table.names])), "column")
     if len(excluded) == table.cells.shape[0]:
         raise ValueError("No rows are left to analyse.")
     if excluded:

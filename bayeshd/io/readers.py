@@ -124,6 +124,8 @@ def _read[C: Container](
             file = matrix_in(file)
         form = format_of(file)
         metadata = None if source is None else Metadata.load(source, request.metadata_dialect)
+        if form not in ("text", "workbook", "Matrix Market") and metadata is None:
+            request.refuse(f"to this {form} file", "decimal", "encoding")
         is_grid = form in ("text", "workbook", "Parquet")
         if is_grid:
             table = _from_grid(measurement_grid(file, form, request), request, metadata)
@@ -159,7 +161,7 @@ def _from_grid(grid: Grid, request: Request, metadata: Metadata | None) -> Extra
 
 def _from_matrix(path: Path, form: Format, request: Request) -> Extract:
     """The libraries behind these formats load only when one is met."""
-    request.refuse(f"to a {form} file", "separator", "header_line", "sheet", "label", "long")
+    request.refuse(f"to this {form} file", "separator", "header_line", "sheet", "label", "long")
     if form == "Matrix Market":
         from bayeshd.io.native import market
 

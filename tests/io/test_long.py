@@ -34,7 +34,7 @@ def saved(folder, table):
 def test_a_long_table_reads_as_the_wide_one(tmp_path_factory, titles, rows, columns, parquet):
     table = melted(*titles).iloc[rows, columns]
     content = table.to_parquet(index=False) if parquet else table.to_csv(index=False)
-    data = read_counts(write(tmp_path_factory.getbasetemp(), content), "diet")
+    data = read_counts(write(tmp_path_factory.getbasetemp(), content), "Diet")
     assert data.to_frame().loc[WIDE.index, WIDE.columns].to_numpy().tolist() == WIDE.values.tolist()
     assert data.metadata.loc[WIDE.index, list(ABOUT)].to_dict() == ABOUT.to_dict()
     assert (data.n, data.p) == WIDE.shape

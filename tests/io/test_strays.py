@@ -93,6 +93,12 @@ def test_a_depth_is_larger_than_the_sum_and_a_total_may_count_the_tallies(tmp_pa
     assert read_counts(saved(tmp_path, deep), include=["depth"]).p == 12
 
 
+def test_a_total_that_outlives_one_of_its_parts_is_left_out(tmp_path):
+    parts = tally() / 8
+    path = saved(tmp_path, parts.assign(Total=parts.sum(axis=1)), transposed=True)
+    assert read_samples(path, exclude=["Abax"]).to_frame().equals(parts.drop(columns="Abax"))
+
+
 def test_measurements_and_words_that_only_sound_like_totals_stay(tmp_path):
     water = pd.DataFrame({"depth": [900, 50, 700, 80], "salt": 35.1, "heat": [4, 9.5, 5, 8]})
     assert read_samples(saved(tmp_path, water)).p == Samples(water).p == 3

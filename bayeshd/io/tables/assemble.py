@@ -145,9 +145,11 @@ class Assembly:
         columns = [j for j in range(len(grid.header)) if j not in others]
         if self.transposed:
             columns = self._sample_columns(columns)
-        elif columns and (beside := beside_lineages([grid.header[j] for j in columns])):
-            beside = [i for i in beside if not find_all(self.included, [grid.header[columns[i]]])]
-            columns = np.delete(columns, beside).tolist()
+        elif columns:
+            header = [grid.header[j] for j in columns]
+            beside = set(beside_lineages(header, counts=self.request.counts))
+            beside.difference_update(find_all(self.included, header))
+            columns = [j for i, j in enumerate(columns) if i not in beside]
         if not columns:
             raise ValueError(
                 f"No column holds numbers to analyse; the columns are {listing(grid.header, 4)}. "

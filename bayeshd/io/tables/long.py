@@ -100,7 +100,11 @@ def read_long(
     if metadata is not None and metadata.matches(grid.header) > 1:
         return None
     layout = _find_layout(grid, text, empty, codes, request, metadata)
-    return None if layout is None else _pivot(grid, layout, codes, empty, request)
+    if layout is None:
+        return None
+    if (quantity := get("quantity")) is not None:
+        require_name(quantity, [grid.header[layout.value]], "quantity")
+    return _pivot(grid, layout, codes, empty, request)
 
 
 def _named_layout(grid: Grid, given: object) -> Layout:

@@ -25,12 +25,12 @@ def rows_at_rank(grid: Grid, request: Request) -> list[int] | None:
         if j in excluded or not _RANK_HEADER.fullmatch(name):
             continue
         cells = grid.names(j)
-        levels = list(dict.fromkeys(cells))
+        levels = list(dict.fromkeys(filter(None, cells)))
         if not name.lower().startswith("tax") and 2 * sum(
             map(bool, map(_RANK.fullmatch, cells))
         ) <= len(cells):
             continue
-        if rank is None and len(levels) == 1:
+        if rank is None and len(levels) <= 1:
             return None
         if rank is None or fold(rank) not in map(fold, levels):
             raise ValueError(

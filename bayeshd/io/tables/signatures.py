@@ -25,7 +25,7 @@ def recognise(grid: Grid) -> None:
                 "This is Bracken's report on one sample. Join the samples' reports first, with "
                 "Bracken's combine_bracken_outputs.py."
             )
-        combined = any(name.endswith("_num") for name in grid.header)
+        combined = any(re.search(r"[\W_]num$", name, re.IGNORECASE) for name in grid.header)
         grid.known = Known("rows", 0, [1, 2], quantity="num" if combined else None)
     elif "proteinids" in start and {"majorityproteinids", "peptidecountsall"} & set(start):
         grid.known = Known(

@@ -43,7 +43,7 @@ def _is_geo(rows: Rows) -> bool:
 
 
 def _geo(rows: Rows) -> TextGrid:
-    marks = {r.rstrip(): i for i, r in enumerate(rows.records) if r.startswith("!series_matrix")}
+    marks = {rows.cells(i)[0]: i for i, r in enumerate(rows.records) if r.startswith("!series_")}
     if GEO_BEGIN not in marks or GEO_END not in marks:
         raise ValueError(
             f"This GEO file lacks the line {GEO_END if GEO_BEGIN in marks else GEO_BEGIN}. It is "
