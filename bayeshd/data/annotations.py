@@ -1,6 +1,6 @@
 """Gather the columns that describe the rows, from the table itself and from beside it."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -103,7 +103,8 @@ def _columns(source: Any, table: Table, former: pd.Index | None, role: str) -> d
         if any(isinstance(column, pd.Series | Mapping) for column in source.values()):
             length, order = n, rows
         else:
-            length, order = max(map(np.size, source.values()), default=n), None
+            sizes = (len(column) for column in source.values() if isinstance(column, Sized))
+            length, order = max(sizes, default=n), None
         columns = {
             name: one_per_row(
                 without_row_numbers(column, former, rows), order, length, f"{role}[{quote(name)}]"

@@ -19,6 +19,7 @@ SHORTEST_RUN = 10
 EDGE_COLUMNS = 12
 FEWEST_COLUMNS_OF_AN_ASSAY = 100
 FEWEST_COLUMNS_OF_A_SERIES = 10
+FEWEST_COLUMNS_OF_COUNTS = 4
 
 # STAR, HTSeq (also as R renames its rows), featureCounts, HUMAnN and samtools.
 TALLY = (
@@ -63,7 +64,7 @@ def find_strays(
     """`breaks` are the positions before which the file had a column of text."""
     series = _series(names)
     wide = len(names) >= FEWEST_COLUMNS_OF_AN_ASSAY
-    assay = wide or bool(series) or (counts and len(names) >= FEWEST_COLUMNS_OF_A_SERIES)
+    assay = wide or bool(series) or (counts and len(names) >= FEWEST_COLUMNS_OF_COUNTS)
     suspects = matching(f"{TALLY}|{summaries.SUMMARY}|{_DEPTH}", names)
     hinted = {j: names[j] for j in suspects if j not in spared}
     tallies = [j for j, name in hinted.items() if re.fullmatch(TALLY, name, re.IGNORECASE)]
@@ -71,8 +72,10 @@ def find_strays(
         tallies = []
     traits = {*label_columns(names, values), *beside_lineages(names, counts=counts)}
     if assay:
-        traits.update(j for j in _edges(names) if _is_trait(names[j], values, j))
-    apart = _apart(len(names), breaks) if assay else []
+        headed = [j for j in _edges(names) if _is_trait(names[j], values, j)]
+        # A constant does harm only among counts, where it takes a share of each sample.
+        traits.update(j for j in headed if counts or len(set(_known(values, j))) > 1)
+    apart = _apart(len(names), breaks) if assay and len(names) >= FEWEST_COLUMNS_OF_A_SERIES else []
     traits.update(j for j in apart if series and not series.fullmatch(names[j]))
     traits.difference_update(spared, tallies)
 

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ SUMMARY = (
     r"(?:grand|row|column)?[ _.]?(?:totals?|sums?|means?|average|median|sd|std|st\.? ?dev|"
     r"min(?:imum)?|max(?:imum)?):?"
 )
+_SUBTOTAL = r"(?:sub-? ?total|total|sum|mean|average)[ _.-].+|.*[ _.-](?:total|sum|mean)|sub-?total"
 _STATISTICS: dict[str, Callable[..., Any]] = {
     "total|sum": np.nansum,
     "mean|average": np.nanmean,
@@ -56,6 +58,21 @@ def named_summaries(values: Any, named: Mapping[int, str], ignored: Sequence[int
             candidates = named.keys() & set(left_out)
             found += [j for j in candidates if _summarises(named[j], values[:, j], others)]
     return sorted(set(found))
+
+
+def subtotals(values: NDArray, names: Sequence[str], labels: Sequence[Sequence[str]]) -> list[int]:
+    """Columns named like `Total a` that sum up those with their label, or the run before them."""
+    named = matching(_SUBTOTAL, names)
+    plain = np.delete(np.arange(len(names)), named)
+    found = []
+    for start, j in pairwise([-1, *named]):
+        peers = [plain[np.array(cells)[plain] == cells[j]] for cells in labels]
+        parts = (
+            values[:, part].astype(float) for part in [*peers, range(start + 1, j)] if len(part) > 1
+        )
+        if any(_summarises(names[j], values[:, j], part) for part in parts):
+            found.append(j)
+    return found
 
 
 @np.errstate(invalid="ignore", over="ignore")

@@ -89,3 +89,13 @@ def test_the_option_settles_it(tmp_path):
 def test_repeated_measures_of_one_outcome_stay_rows(tmp_path, second, group):
     table = melted(variable=second, value="value").drop(columns="age")
     assert read_samples(saved(tmp_path, table), group).values.shape == (12, 1)
+
+
+def test_amounts_of_protein_are_no_names_of_proteins(tmp_path):
+    milk = {"cow": list("uuvvww"), "fat": np.arange(6) / 7, "protein": [3.1, 3.2] * 3}
+    assert read_samples(saved(tmp_path, pd.DataFrame(milk))).variables == ("fat", "protein")
+
+
+def test_the_column_that_fixes_the_group_names_the_samples(tmp_path):
+    table = melted("who", "what", "value").drop(columns="age")
+    assert read_samples(saved(tmp_path, table), "diet").variables == tuple(WIDE)

@@ -77,6 +77,25 @@ def test_a_summary_among_the_samples_is_left_out(tmp_path, name, transposed):
     assert read_counts(saved(tmp_path, table, transposed)).to_frame().equals(tally())
 
 
+@pytest.mark.parametrize("transposed", [False, True])
+def test_subtotals_are_left_out(tmp_path, transposed):
+    sums = {
+        "Total a": tally()[:3].sum(),
+        "b mean": tally()[3:].mean().round(),
+        "Total": tally().sum(),
+    }
+    rows = pd.DataFrame(sums).T
+    table = pd.concat([tally()[:3], rows[:1], tally()[3:], rows[1:]])
+    assert read_counts(saved(tmp_path, table, transposed)).to_frame().equals(tally())
+    assert read_counts(saved(tmp_path, tally().rename({"S3": "total RNA"}), transposed)).n == 6
+
+
+def test_traits_and_depths_beside_a_few_counts(tmp_path):
+    few = tally().iloc[:, :4]
+    table = few.assign(year=[2009, 2011] * 3, depth=[5, 9, 30] * 2)
+    assert read_counts(saved(tmp_path, table)).to_frame().equals(few)
+
+
 def test_a_sample_named_total_that_is_none_is_refused_until_included(tmp_path):
     path = saved(tmp_path, tally().rename(index={"S2": "Total"}))
     with pytest.raises(ValueError, match=r"'Total' is named like a summary.*include="):

@@ -219,7 +219,8 @@ class Assembly:
             for i in summaries.summary_names(cells)
             if i not in spared
         }
-        found = summaries.named_summaries(values, named, [])
+        found = summaries.subtotals(values, names, labels)
+        found += summaries.named_summaries(values, named, found)
         found += summaries.unnamed_total(values, found, fewest_parts=3)
         if self.metadata is not None and names:
             spared.update(i for i in [*named, *found] if self.metadata.matches([names[i]]))

@@ -130,6 +130,8 @@ def _find_layout(
     roles = find_all(request.roles, header)
     columns = [j for j, name in enumerate(header) if name and j not in empty]
     plain = {j for j in columns if is_variable_header(header[j]) or _VARIABLE.fullmatch(header[j])}
+    # Numbers under "protein" are amounts, unlike those under "gene" or "protein id".
+    plain = {j for j in plain if j in text or re.search("gene$|id$", header[j], re.IGNORECASE)}
     units = {j for j in columns if is_label_header(header[j]) or is_code_header(header[j])} - plain
     occasions = {j for j in columns if is_trait_header(header[j]) or _OCCASION.fullmatch(header[j])}
     numbers = [j for j in columns if j not in {*text, *roles, *plain, *units, *occasions}]
@@ -140,12 +142,20 @@ def _find_layout(
         return None
     repeated = sorted((j for j in labels if 1 < codes.count(j) < n), key=lambda j: -codes.count(j))
     in_metadata = {j for j in repeated if metadata and _are_keys(codes.levels[j], metadata)}
-    unlabelled = [j for j in repeated if j not in units | occasions or header[j].lower() == "name"]
+    groups = find_all(request.group_names, header)
+    unlabelled = [
+        j
+        for j in repeated
+        if j in text
+        and j not in occasions
+        and (header[j].lower() == "name" or not is_label_header(header[j]))
+    ]
+    # A sample has one group, so a column that fixes the group is more likely the samples'.
+    unlabelled.sort(key=lambda j: any(codes.follows(group, [j]) for group in groups))
     choices = [j for j in repeated if j in plain] or unlabelled
     for variable in (j for j in choices if j not in roles and j not in in_metadata):
         others = [j for j in repeated if not codes.follows(j, [variable])]
         named = [j for j in others if j in in_metadata] or [j for j in others if j in units]
-        groups = find_all(request.group_names, header)
         named = [j for j in named if j not in groups]
         if not named and len(numbers) == 1:
             named = [j for j in others if j in text and j not in groups][:1]
@@ -167,7 +177,8 @@ def _find_layout(
                     f"column names the samples. {SAY_WHICH}"
                 )
             return Layout(samples, variable, varying[0])
-        if complete and generic and len(samples) == 1:
+        factor = variable in units and header[variable].lower() != "name"
+        if complete and generic and len(samples) == 1 and not factor:
             return Layout(samples, variable, varying[0])
         if dense and varying and (variable in plain or len(samples) == 1):
             quantity = request.options.get("quantity")
