@@ -17,12 +17,19 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _KEYWORDS = (
-    "clusters|decimal|encoding|exclude|group|header_line|id_column|metadata|missing|reference|"
-    "metadata_sheet|separator|sheet|strata|variables_in"
+    "categorical|clusters|decimal|encoding|exclude|group|header_line|id_column|include|label|layer|"
+    "long|metadata|metadata_encoding|metadata_sheet|missing|numeric|quantity|rank|reference|"
+    "separator|sheet|strata|variables_in"
 )
 # The library's messages name its Python arguments, and these are their counterparts here.
 _COUNTERPARTS = {
     "id_column=False": "--no-id-column",
+    "long=False": "--wide",
+    "described_only=True": "--described-only",
+    "missing_as_zero=True": "--missing-as-zero",
+    "round_counts=True": "--round-counts",
+    "round_counts=": "--round-counts",
+    " when reading a file, or make it a Categorical": "",
     "data.select(groups=[...])": "--only LABEL --only LABEL",
     "n_resamples=": "--resamples",
     "paired=": "--paired-by",
@@ -60,7 +67,12 @@ Output = Path | None
 
 @app.command()
 def compare(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, gzip, xlsx or Parquet.")],
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE", help="Text, xlsx, Parquet, h5ad, BIOM, qza or Matrix Market."
+        ),
+    ],
     group: Annotated[str, _option("COLUMN", "The column of group labels.")],
     counts: Annotated[bool, _flag("--counts", "Compare compositions of counts.")] = False,
     only: Annotated[Texts, _option("LABEL", "Keep this group. Repeatable.")] = None,
@@ -75,20 +87,37 @@ def compare(
     resamples: Annotated[int | None, _option("N", "The most resamples.", min=1)] = None,
     jobs: Annotated[int | None, _option("N", "The number of threads.", min=1)] = None,
     metadata: Annotated[Path | None, _option("FILE", "A table that describes the samples.")] = None,
+    described_only: Annotated[
+        bool, _flag("--described-only", "Drop samples that --metadata lacks.")
+    ] = False,
     variables_in: Annotated[
         Literal["rows", "columns"] | None, _option("rows|columns", "Where the variables are.")
     ] = None,
     id_column: Annotated[Text, _option("COLUMN", "The column that names the rows.")] = None,
     no_id_column: Annotated[bool, _flag("--no-id-column", "No column names the rows.")] = False,
+    long: Annotated[
+        tuple[str, str, str] | None, _option("SAMPLE VARIABLE VALUE", "A long table's columns.")
+    ] = None,
+    wide: Annotated[bool, _flag("--wide", "The table is not a long one.")] = False,
     variable: Annotated[Texts, _option("NAME", "Analyse this variable. Repeatable.")] = None,
     exclude: Annotated[Texts, _option("NAME", "Leave out a column or row. Repeatable.")] = None,
+    include: Annotated[Texts, _option("NAME", "Is no total or trait. Repeatable.")] = None,
+    categorical: Annotated[Texts, _option("COLUMN", "Is a factor. Repeatable.")] = None,
+    numeric: Annotated[Texts, _option("COLUMN", "Is a slope. Repeatable.")] = None,
+    quantity: Annotated[Text, _option("NAME", "Which of each sample's columns to read.")] = None,
+    rank: Annotated[Text, _option("NAME", "The taxonomic rank to read.")] = None,
+    label: Annotated[Text, _option("NAME", "The table of mothur's shared file.")] = None,
+    layer: Annotated[Text, _option("NAME", "The layer of an h5ad file.")] = None,
     missing: Annotated[Texts, _option("TEXT", "Marks a missing value. Repeatable.")] = None,
+    missing_as_zero: Annotated[bool, _flag("--missing-as-zero", "Read blanks as 0.")] = False,
+    round_counts: Annotated[bool, _flag("--round-counts", "Round estimated counts.")] = False,
     decimal: Annotated[Literal[".", ","] | None, _option(".|,", "The decimal mark.")] = None,
     separator: Annotated[Text, _option("CHARACTER", "Between cells; 'tab' for a tab.")] = None,
     header_line: Annotated[int | None, _option("N", "The line of column names.", min=1)] = None,
     sheet: Annotated[Text, _option("NAME", "The sheet of a workbook.")] = None,
     metadata_sheet: Annotated[Text, _option("NAME", "The sheet of --metadata.")] = None,
     encoding: Annotated[Text, _option("NAME", "Of text that is not UTF-8, as cp1252.")] = None,
+    metadata_encoding: Annotated[Text, _option("NAME", "Of --metadata, if it differs.")] = None,
 ) -> None:
     """Test whether the groups in a file differ."""
     if reference is not None and not counts:
@@ -99,23 +128,37 @@ def compare(
         strata, paired_by = paired_by, None
     if id_column is not None and no_id_column:
         raise ValueError("Give --id-column or --no-id-column, not both.")
+    if long is not None and wide:
+        raise ValueError("Give --long or --wide, not both.")
     outputs = _plan_outputs([file, metadata], html=html, table=table, effects=effects)
     data = (bhd.read_counts if counts else bhd.read_samples)(
         file,
         group,
         covariates=[],
         metadata=metadata,
+        described_only=described_only or None,
         variables_in=variables_in,
         id_column=False if no_id_column else id_column,
         variables=variable,
-        exclude=[*(exclude or []), *filter(None, [strata, clusters, paired_by])],
+        long=False if wide else long,
+        exclude=exclude,
+        include=include,
+        categorical=[*(categorical or []), *filter(None, [strata, clusters, paired_by])],
+        numeric=numeric,
+        quantity=quantity,
+        rank=rank,
+        label=label,
+        layer=layer,
         missing=missing,
+        missing_as_zero=missing_as_zero,
+        round_counts=round_counts,
         decimal=decimal,
         separator="\t" if separator in ("tab", "\\t") else separator,
         header_line=header_line,
         sheet=sheet,
         metadata_sheet=metadata_sheet,
         encoding=encoding,
+        metadata_encoding=metadata_encoding,
     )
     if only:
         data = data.select(groups=only)

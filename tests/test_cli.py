@@ -65,7 +65,26 @@ def test_reader_options_reach_the_reader(table, capsys):
     arguments = "--metadata meta.csv --separator : --decimal , --encoding utf-16 --only a --only c"
     arguments += " --variable SEPT2 --variable 001 --variables-in rows --exclude S0"
     assert main(["compare", "data.csv", *QUICK, *arguments.split()]) == 0
-    assert "n = 10 (c: 5, a: 5), p = 2" in capsys.readouterr().out
+    assert "n = 10 (a: 5, c: 5), p = 2" in capsys.readouterr().out
+
+
+def test_a_long_table_of_estimates_with_gaps(table, capsys):
+    long = (table[NAMES] + 0.25).rename(index="S{}".format).stack().rename_axis(["who", "what"])
+    long.rename("y")[1:].to_csv("long.csv")
+    table[["class"]].rename(index="S{}".format)[:-1].to_csv("meta.csv", encoding="utf-16")
+    arguments = ["compare", "long.csv", *QUICK, "--counts", "--metadata", "meta.csv"]
+    for option in (
+        "--metadata-encoding utf-16",
+        "--long who what y",
+        "--described-only",
+        "--missing-as-zero",
+        "--round-counts",
+    ):
+        assert main(arguments) == 1
+        assert option.split()[0] in capsys.readouterr().err
+        arguments += option.split()
+    assert main(arguments) == 0
+    assert "n = 15" in capsys.readouterr().out
 
 
 def test_names_stay_text_in_written_tables(tmp_path):

@@ -47,9 +47,9 @@ def identifier_columns(grid: Grid, text: Collection[int], taken: Collection[int]
             found.append((0, j))  # QIIME 2's export, whose metadata may have a `sample_id` too
         elif distinct and headed and (words or len(names) > 2):
             found.append((1, j))
-        elif distinct and "" not in names and _mostly_words(names):
+        elif distinct and "" not in names and mostly_words(names):
             found.append((2, j))
-        elif (j == 0 or headed) and _mostly_words(names) and 3 * len(levels) > 2 * len(names):
+        elif (j == 0 or headed) and mostly_words(names) and 3 * len(levels) > 2 * len(names):
             found.append((3, j))  # names with a few repeats, which will be refused
     return [j for _, j in sorted(found)]
 
@@ -60,7 +60,7 @@ def names_each_row(header: str) -> bool:
     return sample is not None or is_variable_header(header)
 
 
-def _mostly_words(names: Sequence[str]) -> bool:
+def mostly_words(names: Sequence[str]) -> bool:
     return 2 * sum(name not in MISSING_NUMBERS and is_word(name) for name in names) > len(names)
 
 

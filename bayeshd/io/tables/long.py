@@ -20,13 +20,14 @@ from bayeshd.data.names import (
 )
 from bayeshd.io.limits import check_shape
 from bayeshd.io.options import Request
-from bayeshd.io.tables.columns import names_each_row
+from bayeshd.io.tables.columns import mostly_words, names_each_row
 from bayeshd.io.tables.descriptions import Descriptions, Style, as_labels
 from bayeshd.io.tables.extract import Extract, find_all
 from bayeshd.io.tables.grid import Grid, tidy
 from bayeshd.io.tables.metadata import Metadata
 
 MOST_COLUMNS_OF_NUMBERS = 25
+SAMPLED_ROWS = 101
 
 _VARIABLE = re.compile(
     r"(analyte|variable|compound|(bio)?marker|cytokine|lipid|peptide|word|term|token|parameter|"
@@ -129,6 +130,9 @@ def _find_layout(
     header, n = grid.header, len(grid)
     roles = find_all(request.roles, header)
     columns = [j for j, name in enumerate(header) if name and j not in empty]
+    # A few names may be numerals.
+    sample = grid.at(range(0, n, 1 + n // SAMPLED_ROWS)).columns(sorted({*columns} - {*text}))
+    text = [*text, *(j for j, cells in sample.items() if mostly_words(list(map(tidy, cells))))]
     plain = {j for j in columns if is_variable_header(header[j]) or _VARIABLE.fullmatch(header[j])}
     # Numbers under "protein" are amounts, unlike those under "gene" or "protein id".
     plain = {j for j in plain if j in text or re.search("gene$|id$", header[j], re.IGNORECASE)}
