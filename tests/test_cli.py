@@ -77,8 +77,8 @@ def test_a_long_table_of_estimates_with_gaps(table, capsys):
         "--metadata-encoding utf-16",
         "--long who what y",
         "--described-only",
-        "--missing-as-zero",
         "--round-counts",
+        "--missing-as-zero",
     ):
         assert main(arguments) == 1
         assert option.split()[0] in capsys.readouterr().err

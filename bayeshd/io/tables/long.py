@@ -170,8 +170,10 @@ def _find_layout(
             ):
                 samples.append(j)
         complete = bool(samples) and codes.count(*samples, variable) == n
-        varying = [j for j in numbers if not samples or not codes.follows(j, samples)]
-        varying = [j for j in varying if not codes.follows(j, [variable])] or varying
+        varying = numbers
+        if samples and len(numbers) > 1:
+            varying = [j for j in numbers if not codes.follows(j, samples)]
+            varying = [j for j in varying if not codes.follows(j, [variable])] or varying
         generic = len(varying) == 1 and _VALUE.fullmatch(header[varying[0]]) is not None
         dense = complete and 2 * n >= codes.count(*samples) * codes.count(variable)
         if variable in plain and len(varying) == 1 and (complete or len(numbers) == 1):
