@@ -206,6 +206,24 @@ def test_matrix_market_folders_assays_and_bare_matrices(tmp_path):
     assert read_counts(bare, variables_in="rows").to_dense().tolist() == READS.tolist()
 
 
+def test_a_matrix_may_end_in_a_space_without_a_line_break(tmp_path):
+    path = as_market(tmp_path)
+    path.write_bytes(path.read_bytes().rstrip() + b" ")
+    assert read_counts(path).to_dense().tolist() == READS.tolist()
+
+
+def test_a_matrix_entry_is_read_whole_or_refused(tmp_path):
+    path = as_market(tmp_path)
+    text = path.read_text()
+    assert "integer" in text
+    path.write_text(text.replace(" 12\n", " 1e+05\n"))
+    assert read_counts(path).to_dense()[0, 0] == 100_000
+    for cell, message in (("2.7", "fractional"), ("2,7", "',' among"), ("2\0", "x00' among")):
+        path.write_text(text.replace(" 12\n", f" {cell}\n"))
+        with pytest.raises(ValueError, match=message):
+            read_counts(path)
+
+
 def test_parquet_is_sorted_like_text(tmp_path):
     table = pd.DataFrame(READS.T, pd.RangeIndex(70, 73, name="gene"), NAMES).assign(note="x")
     data = read_counts(write(tmp_path, table.to_parquet()), "class", metadata=ABOUT, missing=[-1])

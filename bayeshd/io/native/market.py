@@ -1,6 +1,10 @@
 """Matrix Market, through SciPy, with the files of names that 10x's programs put beside it."""
 
-from io import BufferedReader, BytesIO
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from io import BytesIO
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
@@ -11,11 +15,12 @@ from bayeshd.data.names import listing, require_name
 from bayeshd.io import limits
 from bayeshd.io.native.matrix import extract, parsing
 from bayeshd.io.options import Request
-from bayeshd.io.sources import is_packed, naming_the_file, open_bytes, open_measured
+from bayeshd.io.sources import DAMAGED, naming_the_file, open_bytes, open_measured
 from bayeshd.io.tables.extract import Extract
 from bayeshd.io.text.sources import text_lines
 
-MOST_HEADER_BYTES = 1 << 20
+MOST_COMMENTS, LONGEST_COMMENT = 10_000, 100_000
+NUMBER_BYTES = b"0123456789+-.eE \t\r\nNnaIif"
 FEATURE_FIELDS = ("symbol", "feature_type", "chromosome", "start", "end")
 
 
@@ -65,38 +70,54 @@ def read(path: Path, request: Request) -> Extract:
     return table
 
 
-class _Bounded:
-    """A stream that ends at the limit or at an error, and cannot seek.
+class _Feed:
+    """Chunks as a stream that cannot seek, and that ends at an error instead of raising it.
 
     SciPy's parser seeks back in its destructor, where an exception would abort the process.
     """
 
-    def __init__(self, stream: IO[bytes]) -> None:
-        self.stream, self.size = stream, 0
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self.chunks, self.chunk = iter(chunks), BytesIO()
         self.error: Exception | None = None
 
     def read(self, size: int = -1) -> bytes:
-        try:
-            chunk = b"" if self.error else self.stream.read(size)
-            self.size += len(chunk)
-            limits.check_limit(self.size, limits.MOST_BYTES, "bytes when unpacked")
-        except Exception as error:
-            self.error, chunk = error, b""
-        return chunk
+        if not (part := self.chunk.read(size)):
+            try:
+                self.chunk = BytesIO(next(self.chunks, b""))
+            except Exception as error:
+                self.error, self.chunk = error, BytesIO(b"\n")
+            part = self.chunk.read(size)
+        return part
+
+
+def _body(stream: IO[bytes]) -> Iterator[bytes]:
+    """The entries, checked: SciPy reads 2,7 as 2, and crashes on a NUL or an unfinished line."""
+    size = 0
+    while chunk := stream.read(limits.CHUNK_BYTES):
+        limits.check_limit(size := size + len(chunk), limits.MOST_BYTES, "bytes when unpacked")
+        if odd := chunk.translate(None, NUMBER_BYTES):
+            raise ValueError(f"The matrix has {chr(odd[0])!r} among its numbers. {DAMAGED}")
+        yield chunk
+    yield b"\n"
 
 
 def _matrix(path: Path) -> sparse.coo_array:
-    with open_bytes(path) as stream, parsing("Matrix Market"):
-        rows, columns, entries, *_ = io.mminfo(_Bounded(BytesIO(stream.read(MOST_HEADER_BYTES))))
-    limits.check_shape(rows, columns, entries)
     with open_bytes(path) as stream:
-        bounded = _Bounded(BufferedReader(stream, limits.CHUNK_BYTES))  # type: ignore[type-var]
+        lines = islice(iter(partial(stream.readline, LONGEST_COMMENT), b""), MOST_COMMENTS)
+        # Told of integers, SciPy would read R's 1e+05 as 1.
+        banner = next(lines).lower().replace(b"%%matrixmarket", b"%%MatrixMarket")
+        banner = re.sub(rb"(unsigned-)?integer", b"real", banner)
+        header = banner + next((line for line in lines if line.strip()[:1] not in b"%"), b"")
+        with parsing("Matrix Market"):
+            rows, columns, entries, *_ = io.mminfo(_Feed([header + b"\n"]))
+        limits.check_shape(rows, columns, entries)
+        feed = _Feed(chain([header], _body(stream)))
         try:
             with parsing("Matrix Market"):
-                return io.mmread(bounded if is_packed(path) else path, spmatrix=False)
+                return io.mmread(feed, spmatrix=False)
         finally:
-            if bounded.error is not None:
-                raise bounded.error
+            if feed.error is not None:
+                raise feed.error
 
 
 def _names(matrix: Path, request: Request, *titles: str) -> list[list[str]] | None:
