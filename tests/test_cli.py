@@ -8,7 +8,7 @@ import pytest
 
 import bayeshd as bhd
 from bayeshd.cli import main
-from bayeshd.display.spreadsheets import table_encoder
+from bayeshd.io.spreadsheets import table_encoder
 
 QUICK = ["--group", "class", "--seed", "1", "--resamples", "99", "--jobs", "1"]
 OPTIONS = {"rng": 1, "n_resamples": 99, "n_jobs": 1, "progressbar": False}
@@ -65,7 +65,26 @@ def test_reader_options_reach_the_reader(table, capsys):
     arguments = "--metadata meta.csv --separator : --decimal , --encoding utf-16 --only a --only c"
     arguments += " --variable SEPT2 --variable 001 --variables-in rows --exclude S0"
     assert main(["compare", "data.csv", *QUICK, *arguments.split()]) == 0
-    assert "n = 10 (c: 5, a: 5), p = 2" in capsys.readouterr().out
+    assert "n = 10 (a: 5, c: 5), p = 2" in capsys.readouterr().out
+
+
+def test_a_long_table_of_estimates_with_gaps(table, capsys):
+    long = (table[NAMES] + 0.25).rename(index="S{}".format).stack().rename_axis(["who", "what"])
+    long.rename("y")[1:].to_csv("long.csv")
+    table[["class"]].rename(index="S{}".format)[:-1].to_csv("meta.csv", encoding="utf-16")
+    arguments = ["compare", "long.csv", *QUICK, "--counts", "--metadata", "meta.csv"]
+    for option in (
+        "--metadata-encoding utf-16",
+        "--long who what y",
+        "--described-only",
+        "--round-counts",
+        "--missing-as-zero",
+    ):
+        assert main(arguments) == 1
+        assert option.split()[0] in capsys.readouterr().err
+        arguments += option.split()
+    assert main(arguments) == 0
+    assert "n = 15" in capsys.readouterr().out
 
 
 def test_names_stay_text_in_written_tables(tmp_path):
@@ -114,7 +133,7 @@ def test_bad_input_gets_one_line_and_changes_no_file(tmp_path, capsys, arguments
 
 
 def test_a_failure_in_one_output_leaves_the_others_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr("bayeshd.display.spreadsheets.MOST_WORKBOOK_ROWS", 2)
+    monkeypatch.setattr("bayeshd.io.spreadsheets.MOST_WORKBOOK_ROWS", 2)
     (tmp_path / "old.csv").write_text("earlier")
     assert compare("--counts", "--table", "old.csv", "--effects", "effects.xlsx") == 1
     assert (tmp_path / "old.csv").read_text() == "earlier"

@@ -11,10 +11,11 @@ from bayeshd.core.multiplicity import FDR, benjamini_hochberg
 from bayeshd.core.options import check_count, check_positive
 from bayeshd.core.random import Seed, as_seed
 from bayeshd.core.resampling import Options
-from bayeshd.data import Shape, read_gmt
+from bayeshd.data import Shape
 from bayeshd.design import DesignOptions
 from bayeshd.display.numbers import format_list, format_pvalue
 from bayeshd.display.page import Page, Section
+from bayeshd.io import read_gmt
 from bayeshd.linear.engine import Engine
 from bayeshd.linear.inputs import as_study
 from bayeshd.linear.sets import score_sets

@@ -1,6 +1,7 @@
 """Column spaces of small matrices."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from bayeshd.core.gram import Array
@@ -62,3 +63,8 @@ def rows_of(parts: Codes) -> list[Codes]:
 def recode(parts: Codes) -> Codes:
     """The same parts, numbered without gaps."""
     return np.unique(parts, return_inverse=True)[1]
+
+
+def rests_on_one_row(room: Array, influence: Array) -> NDArray[np.bool_]:
+    """Rows that are fitted exactly, so show no error, and yet carry a tenth of a coefficient."""
+    return (room < 1e-6) & (influence > 0.1)

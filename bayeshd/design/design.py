@@ -11,7 +11,13 @@ import numpy as np
 from bayeshd.core.permutations import Codes
 from bayeshd.data import Shape
 from bayeshd.data.names import quote
-from bayeshd.design.algebra import ALIASED, added_basis, basis, centre_within, rows_of
+from bayeshd.design.algebra import (
+    added_basis,
+    basis,
+    centre_within,
+    rests_on_one_row,
+    rows_of,
+)
 from bayeshd.design.formula import MOST_CELLS, Term, find_term, make_terms, require_terms
 from bayeshd.design.hypothesis import Hypothesis, about_contrast, about_terms, aliased, stack
 from bayeshd.design.pairing import pair_codes
@@ -74,7 +80,7 @@ class Design:
                 f"{units.n - units.df:,} coefficients and {units.count:,} independent {unit}. Drop "
                 "terms, merge levels, or add replicates."
             )
-        if (alone := units.room < ALIASED).any():
+        if (alone := rests_on_one_row(units.room, np.sum(basis(units.free) ** 2, axis=1))).any():
             row = units.sources_of(alone)[0]
             raise ValueError(
                 f"Part of {name} rests on a single unit ({self.rows.where(row)}), so its error "
@@ -277,7 +283,7 @@ def _labels(rows: Rows, labels: Any, role: str) -> Labels | None:
         return None
     names = rows.columns_in(labels)
     source = " and ".join(map(str, names)) or "the labels given"
-    return Labels(*rows.factorize(labels, role), source, tuple(map(rows.find, names)))
+    return Labels(*rows.factorize(labels, role), source, tuple(map(rows.source, names)))
 
 
 def _tested(

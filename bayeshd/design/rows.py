@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,12 +28,13 @@ class Rows:
     group_name: Hashable | None = None
     covariates: tuple[Hashable, ...] = ()
     names: pd.Index | None = None
+    container: Container | None = None
 
     @classmethod
     def of(cls, data: Container) -> "Rows":
         names = None if data.samples.equals(pd.RangeIndex(data.n)) else data.samples
         described = data.metadata, data.codes, data.groups, data.group_name
-        return cls(*described, data.named_covariates, names)
+        return cls(*described, data.named_covariates, names, data)
 
     @classmethod
     def stacked(cls, tables: Sequence[Any], labels: Sequence[Hashable], codes: Codes) -> "Rows":
@@ -43,12 +43,13 @@ class Rows:
         metadata = pd.concat(frames) if len(frames) > 1 else frames[0]
         named = (name for table in tables for name in getattr(table, "named_covariates", ()))
         numbered = all(frame.index.equals(pd.RangeIndex(len(frame))) for frame in frames)
+        has_index = len(tables) == 1 and isinstance(tables[0], pd.DataFrame)
         return cls(
             metadata,
             codes,
             tuple(labels) if len(tables) > 1 else (),
             covariates=tuple(dict.fromkeys(named)),
-            names=None if numbered else metadata.index,
+            names=None if numbered and not has_index else metadata.index,
         )
 
     @property
@@ -70,7 +71,10 @@ class Rows:
                 )
         if self.groups and name == GROUP:
             return GROUP
-        if (found := find_name(name, columns)) is None:
+        doubts = {} if self.container is None else self.container.doubts
+        if (found := find_name(name, [*columns, *doubts])) in doubts:
+            raise ValueError(doubts[found])
+        if found is None:
             try:
                 found = require_name(name, [*columns, *[GROUP] * bool(self.groups)], "column")
             except ValueError as error:
@@ -97,14 +101,26 @@ class Rows:
 
     def factorize(self, labels: Any, role: str) -> tuple[Codes, tuple[Hashable, ...]]:
         """Code a column, the combinations of several, or one label per row."""
-        columns = [self.column(name) for name in self.columns_in(labels)]
-        columns = columns or [one_per_row(labels, self.names, self.n, role)]
-        coded = [code_labels(column, role, partial(row_name, self.names)) for column in columns]
+        names = self.columns_in(labels)
+        coded = [self._code(name, role, True) for name in names] or [
+            self._code(labels, role, False)
+        ]
         if len(coded) == 1:
             return coded[0]
         cells, codes = np.unique([codes for codes, _ in coded], axis=1, return_inverse=True)
         levels = [levels for _, levels in coded]
         return codes, tuple(tuple(map(tuple.__getitem__, levels, cell)) for cell in cells.T)
+
+    def _code(self, labels: Any, role: str, is_name: bool) -> tuple[Codes, tuple[Hashable, ...]]:
+        if self.container is not None and not (is_name and self.source(labels) == GROUP):
+            return self.container.factorize(labels, role)
+        column = self.column(labels) if is_name else one_per_row(labels, self.names, self.n, role)
+        return code_labels(column, role, self.where)
+
+    def source(self, name: Hashable) -> Hashable:
+        """As `find`, for labels, which may also come from a column of unclear type."""
+        doubts = [] if self.container is None else list(self.container.doubts)
+        return find_name(name, doubts) or self.find(name)
 
 
 def _described(table: Any, n: Any) -> pd.DataFrame:

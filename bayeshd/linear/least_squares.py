@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bayeshd.core.gram import Array
 from bayeshd.design import Units
-from bayeshd.design.algebra import basis, without
+from bayeshd.design.algebra import basis, rests_on_one_row, without
 
 # Keeps a column's normal equations solvable where a stratum or a level is wholly missing.
 RIDGE = 1e-10
@@ -48,7 +48,7 @@ class ColumnFits(NamedTuple):
     @property
     def is_estimable(self) -> NDArray[np.bool_]:
         """Whether every tested coefficient rests on at least two observed rows."""
-        alone = ((self.room < NO_ROOM) & (self.influence > NO_ROOM)).any(axis=0)
+        alone = rests_on_one_row(self.room, self.influence).any(axis=0)
         return (self.variances < 1 / NO_ROOM) & (self.df >= 1) & ~alone
 
     def sandwich_ratio(self, squares: Array, least: Array | float) -> Array:

@@ -115,10 +115,8 @@ class VariableFits:
     def _sandwich_noise(self, bases: Array, variances: Array | float) -> Array:
         """The relative variance of the sandwich for Gaussian rows (Satterthwaite)."""
         influence = np.sum(bases**2, axis=2)
-        room, parts = (
-            np.maximum(self.regression.null_room - influence, NO_ROOM),
-            influence * variances,
-        )
+        # A row that is nearly fitted still has a degree of freedom or so in the sum.
+        room, parts = (self.regression.null_room - influence).clip(0.25), influence * variances
         return 2 * np.sum(parts**2 / room, axis=1) / parts.sum(axis=1).clip(NO_ROOM) ** 2
 
     def _scatter(self, bases: Array) -> Array:

@@ -1,0 +1,1 @@
+"""Delimited text and workbooks, as rows of cells."""
