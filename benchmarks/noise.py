@@ -1,4 +1,4 @@
-"""The noise models of the level and power studies. Each has unit variance, or golub's."""
+"""The noise models of the level and power studies."""
 
 from functools import cache
 
@@ -28,6 +28,14 @@ def noise(kind: str, n: int, p: int, rng: np.random.Generator) -> np.ndarray:
         return rng.standard_normal((n, 38)) @ _golub_residuals()[:, :p]
     if kind == "exponential":
         return rng.standard_exponential((n, p)) - 1
+    if kind == "equicorrelated":
+        return (rng.standard_normal((n, p)) + rng.standard_normal((n, 1))) / np.sqrt(2)
+    if kind == "lognormal":
+        return rng.lognormal(size=(n, p)) - np.exp(0.5)
+    if kind == "Poisson":
+        return rng.poisson(0.5, (n, p)) - 0.5
+    if kind == "binary":
+        return (rng.random((n, p)) < 0.1) - 0.1
     rows = rng.standard_normal((n, p))
     if kind == "AR(0.9)":
         rows[:, 1:] *= np.sqrt(1 - 0.9**2)

@@ -86,7 +86,7 @@ class Scheme:
     @cached_property
     def is_too_coarse(self) -> bool:
         """Whether the labels have too few arrangements for any p-value to reach `LEVEL`."""
-        tested = self.units.tested
+        tested = self.units.tested if self.kind == "permutations" else self.observed
         # Up to q + 1 groups of one size can swap names without changing anything.
         if self._log_count(tested) > min(gammaln(self.units.q + 2), 6) - math.log(LEVEL):
             return False
@@ -111,9 +111,12 @@ class Scheme:
         if self.kind == "permutations":
             strata = None if self.units.strata is None else pd.factorize(self._strata[order])[0]
             return columns[permutations(order, strata)(rng, size)[:, back]]
+        blocks = pd.factorize(self._blocks[order])[0][back]
         if self.kind == "sign flips":
-            blocks = pd.factorize(self._blocks[order])[0][back]
             return sign_flips(self.units.count)(rng, size)[:, blocks, None] * columns
+        if self.units.blocks is not None:
+            # Only whole subjects are independent, so only they are rotated into each other.
+            return rng.standard_normal((size, self.units.count))[:, blocks, None] * columns
         normal = rng.standard_normal((size, *self.observed.shape))[:, back]
         return np.tile(normal, columns.shape[1] // self.units.q)
 

@@ -8,9 +8,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtrc, chdtri
 
 from bayeshd.core.gram import Array
+from bayeshd.linear.unlike import garrote
 
 # Scores are counted in bins of equal width in their log, from the nominal 20% point on.
 FIRST_TAIL = 0.2
@@ -28,7 +29,7 @@ class PooledNull:
     logs: Array
 
     @classmethod
-    def of(cls, tiles: Iterable[tuple[slice, Array]], count: int, p: int, q: int) -> "PooledNull":
+    def of(cls, tiles: Iterable[tuple[slice, Array]], count: int, p: int, q: float) -> "PooledNull":
         """From the scores of `count` arrangements by p variables, a tile at a time.
 
         An arrangement that lines up with a factor shared by the variables inflates them all. That
@@ -42,11 +43,18 @@ class PooledNull:
             counts[some] += np.bincount(places, minlength=len(scores) * N_BINS).reshape(-1, N_BINS)
         shares = counts.sum(axis=1) / p - 2 * np.sqrt(FIRST_TAIL * (1 - FIRST_TAIL) / p)
         shifts = np.log(first / chdtri(q, shares.clip(FIRST_TAIL, 0.99))) // BIN_WIDTH
-        bins = np.arange(N_BINS) - shifts.clip(0).astype(np.intp)[:, None]
-        pooled = np.bincount(bins[bins >= 0], counts[bins >= 0], N_BINS)
-        reaching = np.cumsum(pooled[::-1])[::-1]
-        known = np.flatnonzero(reaching >= LEAST_COUNT)
-        return cls(first * np.exp(BIN_WIDTH * known), np.log(reaching[known] / max(count * p, 1)))
+        reaching = np.cumsum(np.c_[counts, np.zeros(count)][:, ::-1], axis=1)[:, ::-1]
+        bins = (np.arange(N_BINS) + shifts.clip(0).astype(np.intp)[:, None]).clip(max=N_BINS)
+        reaching = np.take_along_axis(reaching, bins, axis=1)
+        known = np.flatnonzero(reaching.sum(axis=0) >= LEAST_COUNT)
+        if count < 2 or not known.size:
+            return cls(np.empty(0), np.empty(0))
+        # A few arrangements give a noisy tail, and its noise could only ever cost discoveries.
+        edges, tails = first * np.exp(BIN_WIDTH * known), reaching[:, known] / p
+        nominal, errors = chdtrc(q, edges), tails.std(axis=0, ddof=1) / np.sqrt(count)
+        excess = garrote(tails.mean(axis=0) - nominal, errors)
+        tail = np.where(excess > 0, nominal + excess, np.minimum(nominal, tails.mean(axis=0)))
+        return cls(edges, np.log(np.maximum.accumulate(tail[::-1])[::-1].clip(1e-300)))
 
     def log_tail(self, scores: Array) -> Array:
         """Minus infinity where the draws say nothing."""

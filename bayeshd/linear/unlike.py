@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import fdtrc, fdtri
 
 from bayeshd.core.gram import Array
+from bayeshd.design.algebra import sums_by
 from bayeshd.design.schemes import LEVEL, orthonormal, without_each
 from bayeshd.linear.least_squares import NO_ROOM, ColumnFits, Regression
 from bayeshd.linear.study import Study
@@ -46,33 +47,29 @@ def measure_unlikeness(study: Study, regression: Regression) -> Unlikeness:
     fits = regression.fit(pilot.values, pilot.observed)
     residuals, back = with_chance_effects(fits, study.units.q), np.argsort(order)
 
-    def shuffled(count: int, flip: bool) -> Array:
-        rows = rng.permuted(np.tile(order, (count, 1)), axis=1)[:, back].T
-        signs = rng.choice([-1.0, 1.0] if flip else [1.0], rows.T.shape)[:, back].T[:, :, None]
-        step, parts = max(1, SHUFFLED_CELLS // residuals.size), []
-        for some in (slice(start, start + step) for start in range(0, count, step)):
-            values = (residuals[rows[:, some]] * signs[:, some]).reshape(len(order), -1)
-            seen = None if pilot.observed is None else pilot.observed[rows[:, some]]
-            tables = regression.fit_whitened(
-                values, None if seen is None else seen.reshape(values.shape)
-            )
-            parts.append(_measures(tables, rows[:, some].shape[1], regression))
-        return np.hstack(parts)
-
     flips = study.scheme.kind == "sign flips"
-    departures, scatters, skews = np.hstack(
-        [_measures(fits, 1, regression), shuffled(count, flips)]
-    )
-    if not flips and (lost := _lost_skewness(study, regression, rng)) > LEVEL:
-        skews[1:] -= lost * max(0, skews[1:].mean() - shuffled(count // 3, True)[2].mean())
+    rows = rng.permuted(np.tile(order, (count, 1)), axis=1)[:, back].T
+    signs = rng.choice([-1.0, 1.0] if flips else [1.0], rows.T.shape)[:, back].T[:, :, None]
+    step, parts = max(1, SHUFFLED_CELLS // residuals.size), [_measures(fits, 1, regression)]
+    for some in (slice(start, start + step) for start in range(0, count, step)):
+        values = (residuals[rows[:, some]] * signs[:, some]).reshape(len(order), -1)
+        seen = None if pilot.observed is None else pilot.observed[rows[:, some]]
+        shuffled = regression.fit_whitened(
+            values, seen if seen is None else seen.reshape(values.shape)
+        )
+        parts.append(_measures(shuffled, rows[:, some].shape[1], regression))
+    departures, scatters, skews = np.hstack(parts)
     leverages = np.sum(regression.tested**2, axis=1)
     bias = 1 + HAZEN * (leverages @ leverages) / leverages.sum() ** 2
     real_share = _excess(scatters) / max(scatters[0], NO_ROOM)
-    return Unlikeness(departures[1:].mean(), real_share, _excess(skews) ** 0.5 * bias)
+    lost = 0.0 if flips else _lost_skewness(study, regression, residuals, rng)
+    return Unlikeness(departures[1:].mean(), real_share, (_excess(skews) * bias**2 + lost) ** 0.5)
 
 
-def _lost_skewness(study: Study, regression: Regression, rng: np.random.Generator) -> float:
-    """The share of the estimate's squared skewness, in rows that are alike, that resamples lose.
+def _lost_skewness(
+    study: Study, regression: Regression, residuals: Array, rng: np.random.Generator
+) -> float:
+    """The estimate's squared skewness, from a skewness that all rows share, that resamples lose.
 
     Permuted columns are freed of the nuisance again, which evens out unequal weights.
     """
@@ -80,7 +77,11 @@ def _lost_skewness(study: Study, regression: Regression, rng: np.random.Generato
     bases = orthonormal(without_each(regression.nuisance, draws[:, :, study.units.q :]))
     every = np.concatenate([regression.tested[None], bases])
     cubes = np.sum(np.sum(every * np.sum(every**2, axis=2, keepdims=True), axis=1) ** 2, axis=1)
-    return float(1 - cubes[1:].mean() / cubes[0]) if cubes[0] > NO_ROOM else 0.0
+    squares, n = residuals**2, len(residuals)
+    sample = np.mean(np.mean(squares * residuals, 0) ** 2 / np.mean(squares, 0) ** 3)
+    beyond_normal = max(0, sample - 6 * (n - 2) / ((n + 1) * (n + 3)))
+    lost = beyond_normal * (cubes[0] - cubes[1:].mean()) / study.units.q
+    return float(lost) if lost > NO_ROOM else 0.0
 
 
 def with_chance_effects(fits: ColumnFits, q: int) -> Array:
@@ -92,12 +93,33 @@ def with_chance_effects(fits: ColumnFits, q: int) -> Array:
 
 
 def _excess(values: Array) -> float:
-    """How far the first value exceeds the others, by the non-negative garrote (Breiman 1995).
+    """How far the first value exceeds the others."""
+    return float(garrote(values[0] - values[1:].mean(), values[1:].std(ddof=1) + NO_ROOM))
+
+
+def garrote(excess: Array, error: Array) -> Array:
+    """The non-negative garrote (Breiman 1995) of an estimate with this standard error.
 
     It rises from zero at the conventional two standard errors, and soon reaches the full excess.
     """
-    excess, doubt = values[0] - values[1:].mean(), 2 * values[1:].std(ddof=1) + NO_ROOM
-    return float(excess - doubt**2 / excess) if excess > doubt else 0.0
+    return np.where(excess > 2 * error, excess - (2 * error) ** 2 / np.maximum(excess, 1e-300), 0)
+
+
+def sphericity(study: Study, regression: Regression) -> float:
+    """Box's ε: the share of their degrees of freedom that a subject's contrasts really have.
+
+    It comes from the angles between different subjects' residual effects, over all variables.
+    """
+    units, pilot = study.units, study.pilot
+    if units.blocks is None:
+        return 1.0
+    residuals = regression.fit(pilot.values, pilot.observed).residuals
+    residuals /= np.linalg.norm(residuals, axis=0).clip(NO_ROOM)
+    effects = np.array([sums_by(units.blocks, u[:, None] * residuals) for u in regression.tested.T])
+    lengths = np.sum(effects**2, axis=0)
+    products = np.sum(np.einsum("cbj,dbj->cdj", effects, effects) ** 2) - np.sum(lengths**2)
+    most = np.sum(lengths.sum(axis=0) ** 2) - np.sum(lengths**2)
+    return float(np.clip(most / max(products, 1e-300), 1, units.q) / units.q)
 
 
 def _measures(fits: ColumnFits, count: int, regression: Regression) -> Array:
@@ -128,7 +150,7 @@ def straightened(root: Array, skewness: float) -> Array:
     return np.sign(root) * np.log1p(bend * np.abs(root)) / bend if bend else root
 
 
-def f_tail(f: Array, q: int, df: Array | float, skewness: float = 0.0) -> Array:
+def f_tail(f: Array, q: float, df: Array | float, skewness: float = 0.0) -> Array:
     """F's upper tail. A skewness inflates departures on one side, and deflates the others."""
     if not skewness:
         return fdtrc(q, df, f)

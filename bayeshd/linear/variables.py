@@ -16,7 +16,7 @@ from bayeshd.linear.moderation import variance_prior
 from bayeshd.linear.pooled_null import PooledNull
 from bayeshd.linear.row_variances import row_variances
 from bayeshd.linear.study import Block, Study
-from bayeshd.linear.unlike import f_tail, measure_unlikeness
+from bayeshd.linear.unlike import f_tail, measure_unlikeness, sphericity
 
 POOLED_DRAWS = 2_500_000
 POOLED_RESAMPLES = (50, 999)
@@ -88,11 +88,13 @@ class VariableFits:
         chance, real, self.skewness = measure_unlikeness(study, self.regression)
         self._chance = chance - self._sandwich_noise(self.regression.tested[None], 1.0)[0]
         self.trust = real + (1 - real) * own_share
-        self._pooled_df = self.residual_df + prior.df
-        self.df = 2 / (
-            2 / self._pooled_df + self.trust * self._scatter(self.regression.tested[None])
-        )
-        pooled = (own + self._lent) / (self.residual_df + prior.df)
+        epsilon, whole_df = sphericity(study, self.regression), self.residual_df + prior.df
+        self._top, self._pooled_df = epsilon * units.q, epsilon * whole_df
+        # Correlated variables err together, so the variance that they lend is itself uncertain.
+        self._shared_noise = 2 * own_share / self.residual_df * prior.df / self._pooled_df
+        scatter = self.trust * self._scatter(self.regression.tested[None])
+        self.df = 2 / (2 / self._pooled_df + self._shared_noise + scatter)
+        pooled = (own + self._lent) / whole_df
         noise = pooled * np.maximum(1 + self.trust * (ratio - 1), self._least / own)
         self.f, self.noise = self.explained / units.q / noise, noise * self.scales**2
 
@@ -136,7 +138,7 @@ class VariableFits:
 
     def score(self, f: Array, part: slice | Codes = slice(None)) -> Array:
         """Nearly the χ² value with the same tail as F, so that variables can be compared."""
-        q, df = self.study.units.q, self._pooled_df[part].astype(f.dtype)
+        q, df = self._top, self._pooled_df[part].astype(f.dtype)
         return _score_factor(df, q) * np.log(1 + f * (q / df))
 
     def prepared_of(self, chosen: Codes) -> list[Prepared]:
@@ -211,12 +213,11 @@ class VariableFits:
             scores = self.score(f, part)
             np.maximum(largest[some], scores.max(axis=1), out=largest[some])
             total[some] += scores.sum(axis=1)
-        q, df, bases = self.study.units.q, np.median(self._pooled_df), self._bases(draws)
-        f, own = (
-            np.expm1(largest / _score_factor(df, q)) * df / q,
-            spans(self.regression.tested, bases),
-        )
-        df = 2 / (2 / df + np.where(own, self.trust, self.trust**2) * self._scatter(bases))
+        q, df, bases = self._top, np.median(self._pooled_df), self._bases(draws)
+        f = np.expm1(largest / _score_factor(df, q)) * df / q
+        own, scatter = spans(self.regression.tested, bases), self.trust * self._scatter(bases)
+        extra = np.where(own, scatter + np.median(self._shared_noise), self.trust * scatter)
+        df = 2 / (2 / df + extra)
         tails = np.where(own, f_tail(f, q, df, self.skewness), f_tail(f, q, df))
         return -np.log(tails.clip(1e-300)), total / self.study.p
 
@@ -232,13 +233,12 @@ class VariableFits:
         draws = self.scheme.others(np.random.default_rng(0), count)
         tiles = self.resampled(draws) if len(draws) else ()
         scores = ((some, self.score(f, part)) for some, part, f, _ in tiles)
-        return PooledNull.of(scores, len(draws), self.study.p, self.study.units.q)
+        return PooledNull.of(scores, len(draws), self.study.p, self._top)
 
     @cached_property
     def log_pvalues(self) -> Array:
         """The larger of the F law's p-value and the pooled null's."""
-        q = self.study.units.q
-        nominal = np.log(f_tail(self.f, q, self.df, self.skewness).clip(1e-300))
+        nominal = np.log(f_tail(self.f, self._top, self.df, self.skewness).clip(1e-300))
         return np.maximum(nominal, self.pooled_null.log_tail(self.score(self.f)))
 
     @cached_property
@@ -248,7 +248,7 @@ class VariableFits:
 
     def critical_f(self, level: float) -> Array:
         """The F at which each variable's p-value would be `level`."""
-        q, (distinct, which) = self.study.units.q, np.unique(self.df.round(2), return_inverse=True)
+        q, (distinct, which) = self._top, np.unique(self.df.round(2), return_inverse=True)
         low = fdtri(q, distinct, 1 - level)
         high = low * (1 + 20 * self.skewness)
         for _ in range(20 * bool(self.skewness)):
@@ -269,7 +269,7 @@ class VariableFits:
         return calibrated
 
 
-def _score_factor(df: Any, q: int) -> Any:
+def _score_factor(df: Any, q: float) -> Any:
     return np.maximum(df + (q / 2 - 1), 0.25)
 
 
