@@ -213,6 +213,7 @@ CALLS: dict[str, Callable[[Inputs], object]] = {
 # These include compiling and sampling, which covers `sample` too.
 SAMPLED: dict[str, Callable[[Inputs], object]] = {
     "models.projected_means": lambda d: draw(bhd.models.projected_means(d.wide, rng=0)),
+    "models.multivariate_regression": lambda d: draw(bhd.models.multivariate_regression(d.square)),
     "models.sparse_means": lambda d: draw(bhd.models.sparse_means(d.wide)),
     "models.colored_gaussian": lambda d: draw(bhd.models.colored_gaussian(d.plain, d.chain)),
     "models.dirichlet_multinomial, counts.predictive_check": predictive_check,

@@ -1,27 +1,21 @@
 """Level, power and evidence of the mean tests.
 
 `python -m benchmarks.means_calibration [PART ...]` runs the parts named, or all of them: level,
-designs, series, named, power, evidence, splits and screen.
+awkward, covariates, repeated, series, named, power, evidence, splits and screen.
 """
 
 import argparse
 from collections.abc import Callable
 from functools import partial
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import bayeshd as bhd
 from bayeshd.core.parallel import parallel_map
-from bayeshd.core.resampling import Options
-from bayeshd.means._bayes_factor import averaged_bayes_factor
-from bayeshd.means._designs import as_study
-from bayeshd.means._omnibus import omnibus_test
-from bayeshd.means._summaries import Summaries
-from bayeshd.means._univariate import univariate_table
 from benchmarks.noise import NOISES, noise
+from benchmarks.nulls import AWKWARD, COVARIATES, FINDINGS, REPEATED, Groups, finding_rates
 from benchmarks.timing import show
 
 SIZES = ((8, 8), (27, 11), (50, 50))
@@ -30,23 +24,10 @@ RATIOS = (1, 1.25, 2, 0.5)
 SIGNALS = {"independent": 0.15, "AR(0.9)": 0.2, "three factors": 0.09, "mixed units": 0.15}
 
 
-def headline(*data, rng, **design) -> tuple[float, float]:
-    """The two figures of compare_means, without its table of other tests."""
-    return figures(Summaries(as_study(data, "benchmark", **design)), rng)
-
-
-def figures(summaries: Summaries, rng) -> tuple[float, float]:
-    test = omnibus_test(summaries, Options("resampling", 199, rng, 1, False))
-    evidence = averaged_bayes_factor(summaries, 1.0, Options("resampling", 20, rng, 1, False))
-    return test.pvalue, evidence.log_bf10
-
-
 def null_rates(runs: int, seed: int, setting: tuple) -> np.ndarray:
-    (n, m), p, kind, ratio = setting
-    rng = np.random.default_rng([seed, n, p, NOISES.index(kind), RATIOS.index(ratio)])
-    pairs = ((noise(kind, n, p, rng), ratio * noise(kind, m, p, rng)) for _ in range(runs))
-    results = np.array([headline(*pair, rng=rng) for pair in pairs])
-    return np.array([np.mean(results[:, 0] <= 0.05), np.mean(results[:, 1] > np.log(3))])
+    sizes, p, kind, ratio = setting
+    stream = [seed, sizes[0], p, NOISES.index(kind), RATIOS.index(ratio)]
+    return finding_rates(runs, stream, Groups(kind, sizes, (1, ratio), p))[:2]
 
 
 def level(runs: int, spread: Callable) -> None:
@@ -68,77 +49,29 @@ def level(runs: int, spread: Callable) -> None:
     show("worst share of BF10 > 3 on fresh runs", again.rerun_bf_above_3.max(), "", most=0.05)
 
 
-class Design(NamedTuple):
-    """Groups with equal means. A negative SD reverses the skew."""
-
-    kind: str
-    sizes: tuple[int, ...]
-    sds: tuple[float, ...] = (1, 1)
-    p: int = 100
-    missing: tuple[float, ...] = (0, 0, 0)
-    strata: list[int] | None = None
-
-    def draw(self, rng) -> list[np.ndarray]:
-        groups = []
-        for n, sd, share in zip(self.sizes, self.sds, self.missing, strict=False):
-            rows = sd * awkward_noise(self.kind, n, self.p, rng)
-            groups.append(np.where(rng.random(rows.shape) < share, np.nan, rows))
-        return groups
+def _table(makers: dict, runs: int, spread: Callable) -> None:
+    rates = spread(partial(finding_rates, runs, 2), list(makers.values()))
+    table = pd.DataFrame(rates, index=list(makers), columns=FINDINGS)
+    print(table.round(3).to_string(), table.mean().round(3).to_dict(), sep="\n", flush=True)
 
 
-def awkward_noise(kind: str, n: int, p: int, rng) -> np.ndarray:
-    if kind == "equicorrelated":
-        return (rng.standard_normal((n, p)) + rng.standard_normal((n, 1))) / np.sqrt(2)
-    if kind == "lognormal":
-        return rng.lognormal(size=(n, p)) - np.exp(0.5)
-    if kind == "Poisson":
-        return rng.poisson(0.5, (n, p)) - 0.5
-    if kind == "binary":
-        return (rng.random((n, p)) < 0.1) - 0.1
-    return noise(kind, n, p, rng)
+def awkward(runs: int, spread: Callable) -> None:
+    _table(AWKWARD, runs, spread)
 
 
-DESIGNS = {
-    "30 and 3 rows": Design("independent", (30, 3)),
-    "30 and 5, equicorrelated, SD ratio 2": Design("equicorrelated", (30, 5), (1, 2)),
-    "30 and 8, lognormal, SD ratio 1.3": Design("lognormal", (30, 8), (1, 1.3)),
-    "15 and 15, opposite skews": Design("exponential", (15, 15), (1, -1)),
-    "4 and 4, Poisson, SD ratio 2": Design("Poisson", (4, 4), (1, 2), p=300),
-    "20, 10 and 4, SD ratio 2": Design("independent", (20, 10, 4), (1, 1, 2)),
-    "half of the larger group missing": Design("independent", (20, 8), missing=(0.5, 0)),
-    "10% and 40% missing, SD ratio 2": Design("independent", (20, 8), (1, 2), missing=(0.1, 0.4)),
-    "10 skewed pairs as strata": Design("exponential", (10, 10), (1, 2), strata=[*range(10)] * 2),
-    "one exponential group of 6": Design("exponential", (6,)),
-    "one exponential group of 8": Design("exponential", (8,)),
-    "the same, p = 10": Design("exponential", (8,), p=10),
-    "the same, p = 1": Design("exponential", (8,), p=1),
-    "one Poisson group of 10": Design("Poisson", (10,)),
-    "one binary group of 20": Design("binary", (20,)),
-}
+def covariates(runs: int, spread: Callable) -> None:
+    _table(COVARIATES, runs, spread)
 
 
-def design_rates(runs: int, name: str) -> dict[str, float]:
-    design, rng, rows = DESIGNS[name], np.random.default_rng(0), []
-    for _ in range(runs):
-        summaries = Summaries(as_study(design.draw(rng), "benchmark", strata=design.strata))
-        pvalue, log_bf10 = figures(summaries, rng)
-        rows.append({"rejected": pvalue <= 0.05, "BF10 > 3": log_bf10 > np.log(3)})
-        if len(design.sizes) < 3:
-            table = univariate_table(summaries.study, summaries.likeness)
-            rows[-1]["any variable"] = table["adjusted_pvalue"].min() <= 0.05
-    return pd.DataFrame(rows).mean().to_dict()
-
-
-def designs(runs: int, spread: Callable) -> None:
-    rates = spread(partial(design_rates, 5 * runs), list(DESIGNS))
-    print(pd.DataFrame(rates, index=list(DESIGNS)).round(3).to_string())
+def repeated(runs: int, spread: Callable) -> None:
+    _table(REPEATED, runs, spread)
 
 
 def series_rate(runs: int, setting: tuple[str, tuple[int, int], int]) -> float:
     (kind, sizes, order), rng = setting, np.random.default_rng(1)
 
     def moving_sum(n: int) -> np.ndarray:
-        rows = awkward_noise(kind, n + order, 100, rng)
+        rows = noise(kind, n + order, 100, rng)
         return sum(rows[i : i + n] for i in range(order + 1))
 
     tests = (bhd.means.ayyala_park_roy(*map(moving_sum, sizes)) for _ in range(runs))
@@ -240,7 +173,7 @@ def split_rate(runs: int, name: str) -> float:
 
 
 def splits(runs: int, spread: Callable) -> None:
-    names = [name for name in dir(bhd.means) if name != "bayes_factor"]
+    names = [name for name in dir(bhd.means) if name not in ("bayes_factor", "univariate")]
     for name, rate in zip(names, spread(partial(split_rate, 5 * runs), names), strict=True):
         show(f"level of {name} on splits of golub's ALL rows", rate, "")
 
@@ -273,7 +206,7 @@ def screen(runs: int, spread: Callable) -> None:
 
 
 if __name__ == "__main__":
-    listed = (level, designs, series, named, power, evidence, splits, screen)
+    listed = (level, awkward, covariates, repeated, series, named, power, evidence, splits, screen)
     parts = {part.__name__: part for part in listed}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=list(parts))

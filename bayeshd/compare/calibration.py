@@ -15,13 +15,17 @@ from bayeshd.core.gram import Array
 from bayeshd.core.options import check_choice, check_count, check_positive, check_probability
 from bayeshd.core.parallel import parallel_map
 from bayeshd.core.random import Seed, as_seed, spawn
-from bayeshd.data import as_groups
-from bayeshd.means._designs import plain_study
-from bayeshd.means._look_alike import LookAlike
+from bayeshd.data import Samples, as_groups
+from bayeshd.design import DesignOptions
+from bayeshd.design.plans import Plan, Template
+from bayeshd.linear.inputs import as_study
+from bayeshd.linear.look_alike import LookAlike
 
 type Test = Callable[..., Any]
 
 DEFAULT_TESTS = ("omnibus", "chen_qin", "bai_saranadasa", "pct", "cai_liu_xia", "raptt")
+TESTS_WITH_A_DESIGN = ("omnibus", "raptt")
+LEAST_DF = 3
 N_PROJECTIONS = 100
 SIMULATIONS_PER_TASK = 4
 MOST_SIMULATIONS = 1_000_000
@@ -29,8 +33,14 @@ MOST_SIMULATIONS = 1_000_000
 
 def calibrate(
     *data: Any,
-    tests: str | Sequence[str | Test] | Mapping[str, Test] = DEFAULT_TESTS,
-    sizes: Sequence[int | tuple[int, int]] | None = None,
+    formula: str | None = None,
+    test: Any = None,
+    reference: Any = None,
+    strata: Any = None,
+    clusters: Any = None,
+    paired: Any = False,
+    tests: str | Sequence[str | Test] | Mapping[str, Test] | None = None,
+    sizes: Sequence[int | tuple[int, ...]] | None = None,
     dense_effect: float | None = None,
     sparse_effect: float | None = None,
     n_sparse: int = 2,
@@ -43,21 +53,26 @@ def calibrate(
 ) -> Calibration:
     """Simulate each test's level and power on data like these.
 
-    The simulated groups keep each variable's spread in each group and the correlations within
-    groups, shrunk to undo the sampling noise in both. The observed difference plays no part.
+    The simulated studies keep the design, each variable's spread in each arm, and the residuals'
+    correlations, shrunk to undo the sampling noise in both. The observed effect plays no part.
 
     Parameters
     ----------
-    *data
-        A `Samples` with two groups, or one table per group.
-    tests : sequence or dict
-        Names in `bayeshd.means`, or functions of two arrays that return a result with a `pvalue`.
-        A dict gives them labels, as in ``{"analytic": partial(means.gct, null="analytic")}``.
+    *data, formula, test, reference, strata, clusters, paired
+        As in `compare_means`, with no missing cells.
+    tests : sequence or dict, optional
+        Names in `bayeshd.means`, or functions that return a result with a `pvalue`. They are given
+        two arrays for two plain groups, and otherwise a `Samples` and the design's arguments. A
+        dict gives them labels, as in ``{"analytic": partial(means.gct, null="analytic")}``. By
+        default, `omnibus` and a few named tests that suit the design.
     sizes : sequence, optional
-        For planning a study: rows per group, or pairs of them. By default those of the data.
+        For planning a study: the independent units (rows, pairs or clusters) in each arm, as one
+        number or one for each arm. By default those of the data.
     dense_effect, sparse_effect : float, optional
         The shift, in SDs and with random signs, of every variable and of `n_sparse` of them. By
         default they are of a size that a good test finds about 70% of the time in these data.
+        For pairs and visits the SD is that of a difference within a subject; for a slope the shift
+        is over two SDs of its column.
     alpha : float
         The nominal level.
     n_simulations : int
@@ -74,12 +89,20 @@ def calibrate(
     >>> list(result.to_frame().columns[:5])
     ['test', 'n', 'm', 'level', 'level_error']
     """
-    study = plain_study(as_groups(data, "calibrate", min_rows=4), "calibrate")
+    asked = DesignOptions(formula, test, reference, strata, clusters, paired)
+    as_groups(data, "calibrate", min_groups=1, max_groups=None, min_rows=1)
+    study = as_study(data, "calibrate", asked)
+    if study.units.df < LEAST_DF:
+        raise ValueError(
+            f"calibrate needs {LEAST_DF} residual degrees of freedom to learn the correlations, "
+            f"but the design has {study.units.df}. Add replicates, or drop terms."
+        )
+    template, plain = Template(study.design, asked), study.design.is_two_plain_groups
     check_probability("alpha", alpha)
     check_count("n_simulations", n_simulations, least=10, most=MOST_SIMULATIONS)
     check_count("n_resamples", n_resamples, least=int(np.ceil(1 / alpha)) - 1)
     check_count("n_sparse", n_sparse)
-    source, seed = LookAlike(study), as_seed(rng)
+    source, seed = LookAlike(study, template.arms), as_seed(rng)
     dense, sparse = source.telling_effects
     effects = (
         dense if dense_effect is None else dense_effect,
@@ -88,9 +111,12 @@ def calibrate(
     )
     check_positive("dense_effect", effects[0])
     check_positive("sparse_effect", effects[1])
-    chosen, designs = _resolve(tests, n_resamples), _designs(sizes or [study.grouped.sizes])
+    defaults = DEFAULT_TESTS if plain else TESTS_WITH_A_DESIGN
+    chosen = _resolve(defaults if tests is None else tests, n_resamples, plain)
+    designs = _sizes(sizes or [template.sizes], len(template.sizes))
+    plans = [template.resized(design) for design in designs]
     counts = np.diff([*range(0, n_simulations, SIMULATIONS_PER_TASK), n_simulations]).tolist()
-    batches = [(design, count) for design in designs for count in counts]
+    batches = [(plan, count) for plan in plans for count in counts]
     pvalues = parallel_map(
         partial(_simulate, source, chosen, effects),
         list(zip(batches, spawn(seed, len(batches)), strict=True)),
@@ -101,15 +127,17 @@ def calibrate(
     )
     rejected = np.vstack(pvalues).reshape(len(designs), n_simulations, len(chosen), -1) <= alpha
     rows = []
-    for (n, m), rates in zip(designs, rejected.mean(axis=1), strict=True):
+    for (n, *others), rates in zip(designs, rejected.mean(axis=1), strict=True):
         for name, test_rates in zip(chosen, rates, strict=True):
-            row = {"test": name, "n": n, "m": m}
+            row = {"test": name, "n": n, "m": sum(others)}
             for scenario, rate in zip(SCENARIOS, test_rates, strict=True):
                 error = np.sqrt(rate * (1 - rate) / n_simulations)
                 row |= {scenario: rate, f"{scenario}_error": error}
             rows.append(row)
     return Calibration(
         shape=study.shape,
+        unit=study.design.unit_word,
+        arms=len(template.sizes),
         alpha=alpha,
         n_simulations=n_simulations,
         dense_effect=effects[0],
@@ -121,7 +149,7 @@ def calibrate(
     )
 
 
-def _resolve(tests: Any, n_resamples: int) -> dict[str, Test]:
+def _resolve(tests: Any, n_resamples: int, plain: bool) -> dict[str, Test]:
     if not isinstance(tests, Mapping):
         listed = [tests] if isinstance(tests, str) or callable(tests) else list(tests)
         tests = {_name(test): test for test in listed}
@@ -133,8 +161,18 @@ def _resolve(tests: Any, n_resamples: int) -> dict[str, Test]:
     for name, test in tests.items():
         options: dict[str, Any] = {"n_resamples": n_resamples, "progressbar": False}
         if isinstance(test, str):
-            check_choice("tests", test, [n for n in dir(means) if n != "bayes_factor"])
+            check_choice(
+                "tests", test, [n for n in dir(means) if n not in ("bayes_factor", "univariate")]
+            )
             test, options["n_projections"] = getattr(means, test), N_PROJECTIONS
+        if not plain and not any(
+            option.name == "formula" or option.kind is option.VAR_KEYWORD
+            for option in signature(test).parameters.values()
+        ):
+            raise ValueError(
+                f"{name} compares two plain groups, and this design is another. Choose from "
+                "omnibus, raptt, zoh and hotelling, or pass a function that takes the design."
+            )
         free = set(signature(test).parameters) - set(getattr(test, "keywords", ()))
         resolved[name] = partial(test, **{key: options[key] for key in free & set(options)})
     return resolved
@@ -144,33 +182,44 @@ def _name(test: str | Test) -> str:
     return test if isinstance(test, str) else getattr(test, "func", test).__name__
 
 
-def _designs(sizes: Sequence[Any]) -> list[tuple[int, int]]:
-    designs = [(size, size) if isinstance(size, Integral) else tuple(size) for size in sizes]
+def _sizes(sizes: Sequence[Any], arms: int) -> list[tuple[int, ...]]:
+    designs = [(size,) * arms if isinstance(size, Integral) else tuple(size) for size in sizes]
     for design in designs:
-        if len(design) != 2:
-            raise ValueError(f"Each of sizes is a number of rows or a pair of them, not {design}.")
+        if len(design) != arms:
+            raise ValueError(
+                f"Each of sizes is a number of units, or {arms} of them, not {design}."
+            )
         for size in design:
-            check_count("each of sizes", size, least=4)
-    return list(dict.fromkeys((int(n), int(m)) for n, m in designs))
+            check_count("each of sizes", size, least=2)
+    return list(dict.fromkeys(tuple(map(int, design)) for design in designs))
 
 
 def _simulate(
     source: LookAlike,
     tests: Mapping[str, Test],
     effects: tuple[float, float, int],
-    task: tuple[tuple[tuple[int, int], int], np.random.Generator],
+    task: tuple[tuple[Plan, int], np.random.Generator],
 ) -> Array:
     """p-values by simulation, test and scenario."""
-    (sizes, count), rng = task
-    dense, sparse, n_sparse = effects
+    (plan, count), rng = task
+    (dense, sparse, n_sparse), units = effects, plan.design.units
     pvalues = np.empty((count, len(tests), len(SCENARIOS)))
     for simulation in range(count):
-        x, y = source.draw(sizes, rng)
-        signs, few = rng.choice([-1.0, 1.0], source.p), rng.permutation(source.p) < n_sparse
+        noise, few = source.draw(plan.arms, rng), rng.permutation(source.p) < n_sparse
+        signs = units.tested @ units.prior_root @ rng.choice([-1.0, 1.0], (units.q, source.p))
         seed = as_seed(rng)
         for scenario, shift in enumerate((0.0, dense * signs, sparse * signs * few)):
-            shifted = y + shift * source.sds
+            data, design = _arguments(plan, units.lift(noise + shift * source.sds))
             for column, test in enumerate(tests.values()):
                 seeded = {"rng": seed} if "rng" in signature(test).parameters else {}
-                pvalues[simulation, column, scenario] = test(x, shifted, **seeded).pvalue
+                pvalues[simulation, column, scenario] = test(*data, **design, **seeded).pvalue
     return pvalues
+
+
+def _arguments(plan: Plan, values: Array) -> tuple[list[Any], dict[str, Any]]:
+    rows = plan.design.rows
+    if plan.design.is_two_plain_groups:
+        return [values[rows.codes == code] for code in (0, 1)], {}
+    group = rows.group_name or (rows.column("group").array if rows.groups else None)
+    metadata = rows.metadata if rows.metadata.size else None
+    return [Samples(values, group, list(rows.covariates), metadata=metadata)], plan.asked._asdict()

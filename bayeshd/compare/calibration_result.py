@@ -22,9 +22,19 @@ ADEQUATE_POWER = 0.8
 
 
 class Calibration(Result):
-    """The result of `calibrate`."""
+    """The result of `calibrate`.
+
+    Attributes
+    ----------
+    unit : str
+        What the sizes count: "rows", "pairs" or "clusters".
+    arms : int
+        The number of arms that the units fall into.
+    """
 
     shape: Shape
+    unit: str
+    arms: int
     alpha: float
     n_simulations: int
     dense_effect: float
@@ -35,7 +45,10 @@ class Calibration(Result):
     _table: pd.DataFrame
 
     def to_frame(self) -> pd.DataFrame:
-        """Rejection rates and their Monte Carlo standard errors, by test and group sizes."""
+        """Rejection rates and their Monte Carlo standard errors, by test and size.
+
+        `n` counts the units in the first arm, and `m` those in all others.
+        """
         return self._table.assign(holds_level=~self._table["test"].isin(self._failures()))
 
     def _failures(self) -> list[str]:
@@ -71,7 +84,12 @@ class Calibration(Result):
             enough = own[own[["dense_power", "sparse_power"]].min(axis=1) >= ADEQUATE_POWER]
             size = "none of the sizes tried"
             if len(enough):
-                size = "groups of {n} and {m}".format(**enough.loc[(enough.n + enough.m).idxmin()])
+                n, m = enough.loc[(enough.n + enough.m).idxmin(), ["n", "m"]]
+                size = (
+                    f"groups of {n} and {m} {self.unit}"
+                    if self.arms == 2
+                    else f"{n + m} {self.unit}"
+                )
             text += f" It reaches {ADEQUATE_POWER:.0%} power in both scenarios with {size}."
         return text
 
@@ -115,7 +133,7 @@ class Calibration(Result):
             axes.axhline(self.alpha, color=plots.GREY, linewidth=0.8)
             axes.legend(fontsize=8, edgecolor="none")
         axes.set_ylim(limits)
-        plots.label(axes, SCENARIOS[scenario], "rows in both groups", "share rejected")
+        plots.label(axes, SCENARIOS[scenario], f"{self.unit} in all", "share rejected")
 
     def _page(self) -> Page:
         full = self.to_frame()

@@ -143,10 +143,7 @@ def _settings(options: Options, prior_scale: float, ci_prob: float) -> dict[str,
 
 
 def _two_plain_groups(data: tuple[Any, ...], study: Study) -> Grouped | None:
-    design = study.design
-    plain = design.strata is None and design.clusters is None and study.null_value is None
-    is_groups = len(design.terms) == 2 and design.factor is not None and design.factor.is_groups
-    if not (plain and is_groups and len(design.rows.groups) == 2):
+    if not study.design.is_two_plain_groups or study.null_value is not None:
         return None
     return as_groups(data, "compare_means", allow_missing=True)
 

@@ -110,6 +110,13 @@ class Design:
         terms = self.hypothesis.terms
         return terms[0] if len(terms) == 1 and terms[0].kind == "factor" else None
 
+    @property
+    def is_two_plain_groups(self) -> bool:
+        """Whether it compares two groups of independent rows, and nothing else."""
+        alone = len(self.terms) == 2 and self.strata is None and self.clusters is None
+        factor = self.factor if alone and not self.hypothesis.is_contrast else None
+        return factor is not None and factor.is_groups and len(self.rows.groups) == 2
+
     def each_pair(self) -> Iterator["Design"]:
         """One design for each pair of the tested factor's levels."""
         if (term := self.factor) is None or not term.reduced[0]:

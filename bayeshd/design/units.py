@@ -114,6 +114,12 @@ class Units:
                 values = step @ values
         return values
 
+    def lift(self, values: Array) -> Array:
+        """The smallest table that `reduce` turns into this one. Each step's rows are orthogonal."""
+        for step in reversed(self.steps):
+            values = step.T @ (values / (step**2).sum(axis=1)[:, None])
+        return values
+
     def _through(self, step: sparse.csr_array, **changes: Any) -> "Units":
         sizes = abs(step).sum(axis=1)[:, None]
         support = (step != 0).astype(float)

@@ -145,9 +145,14 @@ def _leave_two_out(values: Array, regression: Regression, observed: Array | None
         products += term @ term.T
         term *= odds
     products *= whole * roots * roots.T
-    if observed is not None:
+    if observed is not None and regression.nuisance.size:
         # Fitting the nuisance makes a column's observed cells negatively correlated, which
-        # hollowing undoes only if they are the same cells in every column. The factor is what the
-        # divisor does to a small correlation.
-        products += regression.nuisance_products(observed) * (1 + 6 / (dfs.mean() + 2) - 1 / n)
+        # hollowing undoes only if they are the same cells in every column. So that pattern is
+        # added back, in the amount that leaves no trace of the nuisance.
+        pattern, hat = (
+            regression.nuisance_products(observed),
+            regression.nuisance @ regression.nuisance.T,
+        )
+        np.fill_diagonal(hat, 0)
+        products -= pattern * np.vdot(hat, products) / np.vdot(hat, pattern)
     return products

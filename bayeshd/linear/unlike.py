@@ -32,12 +32,15 @@ class Unlikeness(NamedTuple):
     real_share : float
         The share of R's variance across the variables that is not chance.
     skewness : float
-        The typical size of the skewness of a variable's estimate.
+        The typical skewness of a variable's estimate, from rows that differ in shape.
+    lost_skewness : float
+        The same from a shape that all rows share, as far as resamples fail to repeat it.
     """
 
     chance: float
     real_share: float
     skewness: float
+    lost_skewness: float
 
 
 def measure_unlikeness(study: Study, regression: Regression) -> Unlikeness:
@@ -63,7 +66,7 @@ def measure_unlikeness(study: Study, regression: Regression) -> Unlikeness:
     bias = 1 + HAZEN * (leverages @ leverages) / leverages.sum() ** 2
     real_share = _excess(scatters) / max(scatters[0], NO_ROOM)
     lost = 0.0 if flips else _lost_skewness(study, regression, residuals, rng)
-    return Unlikeness(departures[1:].mean(), real_share, (_excess(skews) * bias**2 + lost) ** 0.5)
+    return Unlikeness(departures[1:].mean(), real_share, _excess(skews) ** 0.5 * bias, lost**0.5)
 
 
 def _lost_skewness(

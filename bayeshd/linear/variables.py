@@ -85,7 +85,9 @@ class VariableFits:
         own = np.maximum(self.squares, self._least)
         prior = variance_prior(own / self.residual_df * self.scales**2, self.residual_df)
         self.prior_df, self._lent = prior.df, prior.df * prior.scale / self.scales**2
-        chance, real, self.skewness = measure_unlikeness(study, self.regression)
+        chance, real, self.skewness, self._lost_skewness = measure_unlikeness(
+            study, self.regression
+        )
         self._chance = chance - self._sandwich_noise(self.regression.tested[None], 1.0)[0]
         self.trust = real + (1 - real) * own_share
         epsilon, whole_df = sphericity(study, self.regression), self.residual_df + prior.df
@@ -218,7 +220,8 @@ class VariableFits:
         own, scatter = spans(self.regression.tested, bases), self.trust * self._scatter(bases)
         extra = np.where(own, scatter + np.median(self._shared_noise), self.trust * scatter)
         df = 2 / (2 / df + extra)
-        tails = np.where(own, f_tail(f, q, df, self.skewness), f_tail(f, q, df))
+        skewness = np.hypot(self.skewness, self._lost_skewness)
+        tails = np.where(own, f_tail(f, q, df, skewness), f_tail(f, q, df))
         return -np.log(tails.clip(1e-300)), total / self.study.p
 
     def _bases(self, draws: Array) -> Array:

@@ -95,3 +95,28 @@ def test_impossible_dimensions_and_mixed_priors_are_refused():
         bhd.means.raptt(np.tile(x[:, :2], 20), np.tile(y[:, :2], 20), k=3)
     with pytest.raises(ValueError, match="belongs to"):
         bhd.means.zoh(x, y, prior="cauchy", tau=1)
+
+
+@pytest.mark.parametrize("levels", [2, 3])
+def test_hotelling_with_a_design_is_mancova(levels):
+    rng, codes = np.random.default_rng(0), np.arange(30) % levels
+    age = rng.normal(size=30) + codes
+    y = rng.normal(size=(30, 4)) + age[:, None]
+    null, whole = np.c_[np.ones(30), age], np.c_[age, np.eye(levels)[codes]]
+    sums = [r.T @ r for r in (y - x @ np.linalg.lstsq(x, y)[0] for x in (whole, null))]
+    # Wilks' law is an exact F for one or two tested columns.
+    root, df = (np.linalg.det(sums[0]) / np.linalg.det(sums[1])) ** (1 / (levels - 1)), 26 - levels
+    result = bhd.means.hotelling(bhd.Samples(y, codes, {"age": age}))
+    assert result.statistic == pytest.approx((1 - root) / root * df / 4)
+    assert result.calibration == f"F({4 * (levels - 1)}, {df * (levels - 1)})"
+
+
+@pytest.mark.parametrize("test", [bhd.means.raptt, bhd.means.zoh])
+def test_projections_adjust_for_a_confounder(test):
+    rng, labels = np.random.default_rng(0), np.arange(40) < 20
+    age = rng.normal(size=40) + 3 * labels
+    data = bhd.Samples(rng.normal(size=(40, 60)) + age[:, None], labels, metadata={"age": age})
+    options = {"n_projections": 50, "rng": 0}
+    assert test(data, **options).pvalue < 0.01
+    assert test(data, formula="age + group", **options).pvalue > 0.01
+    assert test(data, formula="age + group", test="age", **options).pvalue < 0.01

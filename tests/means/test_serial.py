@@ -2,11 +2,13 @@ from itertools import product
 
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.stats import chi2
 
 import bayeshd as bhd
 from bayeshd.core.gram import Gram
 from bayeshd.means._serial import cross_variance, own_variance, squared_mean_form
+from bayeshd.means._tail import SumOfSquares
 from tests.means.helpers import golub, rejection_rate, two_groups
 
 
@@ -92,3 +94,17 @@ def test_variance_inflation_of_a_moving_average_is_its_length():
     x, y = (moving_average(rng, 80, 300, 2) for _ in range(2))
     details = bhd.means.ayyala_park_roy(x, y, max_lag=2).details
     assert details["variance inflation"] == pytest.approx(3, rel=0.06)
+
+
+@pytest.mark.parametrize("pvalue", [0.05, 1e-3])
+def test_tail_of_the_sum_of_squares_has_the_known_limits(pvalue):
+    def tail(*law):
+        return stats.norm.sf(SumOfSquares(*law).normal_score)
+
+    assert tail((stats.chi2.isf(pvalue, 8) - 8) / 4, 8, 8, 1e6) == pytest.approx(pvalue, rel=0.1)
+    assert tail((stats.chi2.isf(pvalue, 8) - 8) / 4, 500, 8, 1e6) == pytest.approx(pvalue, rel=0.1)
+    squared_t = stats.f.isf(pvalue, 1, 20)
+    assert tail((squared_t - 1) / np.sqrt(2), 1, 1, 20) == pytest.approx(pvalue, rel=0.3)
+    noisy = SumOfSquares(stats.norm.isf(pvalue), 50, 3, 6)
+    assert noisy.equivalent_z < noisy.z
+    assert tail(*noisy) < tail(noisy.equivalent_z, 50, 50, 1e6) < 2.5 * tail(*noisy)
