@@ -3,10 +3,11 @@
 import math
 
 import numpy as np
-from numba import njit
+
+from bayeshd.core.compiled import jit
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@jit(error_model="numpy")
 def draw_tables(rng: np.random.Generator, a: float, count: float) -> int:
     """The tables that one or more items fill in a Chinese restaurant.
 

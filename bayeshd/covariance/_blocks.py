@@ -1,9 +1,9 @@
 """Split a problem into sets of variables that its solution does not connect."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from bayeshd.core.compiled import jit
 from bayeshd.core.gram import Array
 from bayeshd.covariance._lasso import Indices
 
@@ -34,14 +34,14 @@ def submatrix(matrix: Array, block: Indices) -> Array:
     return values
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _gather(source: Array, block: Indices, values: Array) -> None:
     for a in range(len(block)):
         for b in range(len(block)):
             values[a, b] = source[np.uintp(block[a]), np.uintp(block[b])]
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def place(target: Array, block: Indices, values: Array) -> None:
     """target[np.ix_(block, block)] = values, several times faster."""
     for a in range(len(block)):
@@ -49,7 +49,7 @@ def place(target: Array, block: Indices, values: Array) -> None:
             target[np.uintp(block[a]), np.uintp(block[b])] = values[a, b]
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _components(linked: NDArray[np.bool_]) -> tuple[Indices, Indices]:
     """Breadth-first search on a dense matrix, which SciPy would first have to make sparse."""
     p = len(linked)

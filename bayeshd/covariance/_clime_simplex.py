@@ -8,8 +8,8 @@ support of b and an equal number of tight constraints, and `inverse` inverts S[t
 from dataclasses import dataclass, field
 
 import numpy as np
-from numba import njit
 
+from bayeshd.core.compiled import jit
 from bayeshd.core.gram import Array
 from bayeshd.covariance._lasso import FAST, Indices, times
 
@@ -63,7 +63,7 @@ def follow_path(
     return status, basis, primal, dual
 
 
-@njit(cache=True, nogil=True, fastmath=FAST, error_model="numpy")
+@jit(fastmath=FAST, error_model="numpy")
 def _pivot_until(
     matrix: Array,
     column: int,
@@ -107,7 +107,7 @@ def _pivot_until(
     return PAUSED, penalty, k, budget
 
 
-@njit(cache=True, nogil=True, fastmath=FAST, error_model="numpy")
+@jit(fastmath=FAST, error_model="numpy")
 def _exchange(
     matrix: Array,
     k: int,
@@ -189,7 +189,7 @@ def _exchange(
     return k
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@jit(error_model="numpy")
 def _first_event(
     x: Array, x_rate: Array, signs: Array, z: Array, z_rate: Array, bound: float, closing: float
 ) -> tuple[float, int, int, float]:
@@ -211,7 +211,7 @@ def _first_event(
     return time, vanishing, reaching, side
 
 
-@njit(cache=True, nogil=True, fastmath=FAST)
+@jit(fastmath=FAST)
 def _combine(matrix: Array, rows: Indices, weights: Array) -> Array:
     result = np.zeros(len(matrix))
     for a in range(len(rows)):

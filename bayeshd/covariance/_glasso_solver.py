@@ -8,8 +8,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from bayeshd.core.compiled import jit
 from bayeshd.core.gram import Array
 from bayeshd.covariance._blocks import independent_blocks, place, submatrix
 from bayeshd.covariance._lasso import FAST, solve_lasso
@@ -124,7 +124,7 @@ def _invert_dual(matrix: Array, bounds: Array, dual: Array) -> tuple[Array, floa
     return precision, float(linear) + log_determinant(cholesky(dual))
 
 
-@njit(cache=True, nogil=True, fastmath=FAST)
+@jit(fastmath=FAST)
 def _make_feasible(matrix: Array, bounds: Array, dual: Array) -> None:
     """Move W toward S just far enough. A mixture of the two stays positive definite."""
     p, kept = len(matrix), 1.0
@@ -138,7 +138,7 @@ def _make_feasible(matrix: Array, bounds: Array, dual: Array) -> None:
             dual[i, j] = matrix[i, j] + kept * (dual[i, j] - matrix[i, j])
 
 
-@njit(cache=True, nogil=True, fastmath=FAST)
+@jit(fastmath=FAST)
 def _update_columns(
     matrix: Array,
     bounds: Array,
@@ -171,7 +171,7 @@ def _update_columns(
     return change
 
 
-@njit(cache=True, nogil=True, fastmath=FAST)
+@jit(fastmath=FAST)
 def _primal_and_dual(
     matrix: Array,
     bounds: Array,

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from bayeshd.core.compiled import jit
 from bayeshd.core.gram import Array
 
 
@@ -15,7 +15,7 @@ class JointPenalty(NamedTuple):
     fuse_diagonal: bool
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@jit(error_model="numpy")
 def shrink(point: Array, scales: Array, penalty: JointPenalty, result: Array) -> float:
     """The proximal map, with entry (i, j) penalised scales[i] scales[j] times as heavily.
 
@@ -56,7 +56,7 @@ def shrink(point: Array, scales: Array, penalty: JointPenalty, result: Array) ->
     return total
 
 
-@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+@jit(error_model="numpy", inline="always")
 def _fuse(values: Array, strength: float, pulled: Array, order: Array) -> None:
     """Pull every two values together. Their order is kept, so this is an isotonic regression."""
     groups = len(values)

@@ -5,9 +5,9 @@ smaller group's and the total, which all labellings share.
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from bayeshd.core.compiled import jit
 from bayeshd.core.permutations import Codes
 from bayeshd.core.resampling import batch_size_for
 
@@ -48,7 +48,7 @@ class LargestEntry:
         return largest.astype(float), np.sort(pairs)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@jit(fastmath=True, error_model="numpy")
 def _search_strip(
     strip: int,
     tiles: Floats,

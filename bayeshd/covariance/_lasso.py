@@ -1,9 +1,9 @@
 """The lasso in Gram form, solved on a small working set that is contiguous in memory."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from bayeshd.core.compiled import jit
 from bayeshd.core.gram import Array
 
 type Indices = NDArray[np.intp]
@@ -14,7 +14,7 @@ MOST_NEWTON_STEPS = 50
 LEAST_ADMITTED = 12
 
 
-@njit(cache=True, nogil=True, fastmath=FAST)
+@jit(fastmath=FAST)
 def solve_lasso(
     gram: Array, target: Array, penalty: Array, beta: Array, skip: int, tol: float, fitted: Array
 ) -> None:
@@ -43,7 +43,7 @@ def solve_lasso(
         size += _keep_worst(active[size:end], excess, max(LEAST_ADMITTED, size))
 
 
-@njit(cache=True, nogil=True, fastmath=FAST)
+@jit(fastmath=FAST)
 def _combine_rows(gram: Array, beta: Array, active: Indices, fitted: Array) -> None:
     """Four rows at a time, since the loop is bound by loads and stores of `fitted`."""
     fitted[:] = 0.0
@@ -59,7 +59,7 @@ def _combine_rows(gram: Array, beta: Array, active: Indices, fitted: Array) -> N
             fitted[i] += wa * gram[a, i]
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _keep_worst(candidates: Indices, excess: Array, most: int) -> int:
     """Move about `most` of the worst violators to the front, without sorting, and count them."""
     count = len(candidates)
@@ -78,7 +78,7 @@ def _keep_worst(candidates: Indices, excess: Array, most: int) -> int:
     return count
 
 
-@njit(cache=True, nogil=True, fastmath=FAST)
+@jit(fastmath=FAST)
 def _solve_working_set(
     gram: Array, target: Array, penalty: Array, beta: Array, active: Indices, tol: float
 ) -> int:
@@ -110,7 +110,7 @@ def _solve_working_set(
     return kept
 
 
-@njit(cache=True, nogil=True, fastmath=FAST, error_model="numpy")
+@jit(fastmath=FAST, error_model="numpy")
 def _descend(block: Array, x: Array, slope: Array, bound: Array, tol: float, passes: int) -> bool:
     """Cyclic coordinate descent; `slope` is kept equal to target - block @ x."""
     for _ in range(passes):
@@ -129,7 +129,7 @@ def _descend(block: Array, x: Array, slope: Array, bound: Array, tol: float, pas
     return False
 
 
-@njit(cache=True, nogil=True, fastmath=FAST, error_model="numpy")
+@jit(fastmath=FAST, error_model="numpy")
 def _newton_step(block: Array, x: Array, slope: Array, bound: Array) -> None:
     """Head for the minimum with the present signs, by conjugate gradients, until one changes.
 
@@ -169,7 +169,7 @@ def _newton_step(block: Array, x: Array, slope: Array, bound: Array) -> None:
             x[blocking], previous = 0.0, np.inf
 
 
-@njit(cache=True, nogil=True, fastmath=FAST)
+@jit(fastmath=FAST)
 def times(matrix: Array, vector: Array) -> Array:
     """The leading square of the matrix, as large as the vector, times the vector."""
     result = np.empty(len(vector))

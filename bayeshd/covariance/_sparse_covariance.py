@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from bayeshd.core.compiled import jit
 from bayeshd.core.gram import Array
 from bayeshd.core.options import check_count, check_positive
 from bayeshd.core.random import Seed
@@ -150,7 +150,7 @@ def _violation(estimate: Array, precision: Array, sandwich: Array, bounds: Array
     return float(linalg.rescaled(excess, precision.diagonal() ** -0.5).max())
 
 
-@njit(cache=True, nogil=True, fastmath=FAST)
+@jit(fastmath=FAST)
 def _update_columns(
     sample: Array,
     bounds: Array,
@@ -182,7 +182,7 @@ def _update_columns(
         _add_variable(sample, precision, sandwich, residual, variance, 1.0)
 
 
-@njit(cache=True, nogil=True, fastmath=FAST)
+@jit(fastmath=FAST)
 def _add_variable(
     sample: Array, precision: Array, sandwich: Array, residual: Array, variance: float, sign: float
 ) -> None:

@@ -2,9 +2,9 @@
 
 import heapq
 
-import numba
 import numpy as np
 
+from bayeshd.core.compiled import jit
 from bayeshd.graphs._partitions import Array, Labels
 from bayeshd.graphs._pattern import Pattern
 
@@ -53,7 +53,7 @@ class LogDeterminants:
         return _eliminate(rows, self.size, self.cells, self.members, self.bounds)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@jit(error_model="numpy")
 def _eliminate(entries: Array, size: int, cells: Labels, members: Labels, bounds: Labels) -> Array:
     count, given = entries.shape
     logs, work = np.zeros(count), np.empty((size, LANES))

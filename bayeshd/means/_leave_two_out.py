@@ -1,12 +1,12 @@
 """Products of two rows, scaled by the pooled variance of all the others."""
 
 import numpy as np
-from numba import njit
 
+from bayeshd.core.compiled import jit
 from bayeshd.core.gram import Array
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp"})
+@jit(error_model="numpy", fastmath={"reassoc", "contract", "arcp"})
 def pair_products(rows: Array, n: int, products: Array) -> None:
     """Add, for each pair i < j, x_i'x_j and each row's product with the other's residual.
 

@@ -9,10 +9,10 @@ moved again given each row's own probabilities instead.
 import math
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from scipy import sparse
 
+from bayeshd.core.compiled import jit
 from bayeshd.core.random import spawn
 from bayeshd.counts._dirichlet.table import Array, Codes
 from bayeshd.counts._restaurant import draw_tables
@@ -25,7 +25,7 @@ BATCHES_PER_CHAIN = 10
 # Chains return to the main thread after about this much work, so that Ctrl-C is felt.
 CELLS_PER_TURN = 4_000_000
 
-_kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+_kernel = jit(error_model="numpy")
 
 
 class Prior(NamedTuple):

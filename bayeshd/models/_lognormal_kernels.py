@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.abstract import ValuedRV
@@ -11,9 +10,10 @@ from pytensor.gradient import DisconnectedType
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import register_funcify_default_op_cache_key
 
+from bayeshd.core.compiled import jit
 from bayeshd.counts._lognormal.problem import Array
 
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+compiled = jit(error_model="numpy", fastmath={"reassoc", "contract"})
 
 
 class Kernel(Op):

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from bayeshd.core.compiled import jit
 from bayeshd.core.gram import Array
 
 SPIKE_SD = 0.01
@@ -17,7 +17,7 @@ VARIANCE_SHAPE = 1.0
 SWEEPS_PER_DRAW = 2
 HYPER_STEPS = 4
 
-compiled = njit(cache=True, nogil=True, error_model="numpy")
+compiled = jit(error_model="numpy")
 
 
 class Problem(NamedTuple):

@@ -7,9 +7,9 @@ self-normalised z, which a few outlying rows cannot make large.
 import math
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from bayeshd.core.compiled import jit
 from bayeshd.core.gram import Array
 
 type Indices = NDArray[np.intp]
@@ -123,7 +123,7 @@ def _fourth_powers(n: float, sums: Array) -> Array:
     return sums[3] - mean * (4 * sums[2] - mean * (6 * sums[1] - 3 * mean * sums[0]))
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@jit(fastmath={"reassoc", "contract"})
 def _pair_moments(columns: Array, first: Indices, second: Indices) -> tuple[Array, Array]:
     """Each pair's pooled correlation r, and the length of its scores xy - r(x² + y²)/2."""
     pooled, spread = np.empty(len(first)), np.empty(len(first))
@@ -138,7 +138,7 @@ def _pair_moments(columns: Array, first: Indices, second: Indices) -> tuple[Arra
     return pooled, spread
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _multiply(columns: Array, first: Indices, second: Indices, products: Array) -> None:
     for k in range(len(first)):
         x, y = columns[first[k]], columns[second[k]]
@@ -146,7 +146,7 @@ def _multiply(columns: Array, first: Indices, second: Indices, products: Array) 
             products[k, i] = x[i] * y[i]
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@jit(fastmath=True, error_model="numpy")
 def _squared_sinh(
     cross: Array,
     first: Indices,

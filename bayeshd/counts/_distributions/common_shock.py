@@ -2,23 +2,23 @@
 
 import math
 
-import numba
 import numpy as np
 
+from bayeshd.core.compiled import jit
 from bayeshd.counts._distributions.base import Array, Integers
 
 NEGLIGIBLE = 1e-17
 GRID = np.linspace(0, 1, 9)
 
 
-@numba.njit(cache=True, nogil=True)
+@jit()
 def _log_poisson(count: int, rate: float) -> float:
     if count == 0:
         return -rate
     return count * math.log(rate) - rate - math.lgamma(count + 1.0) if rate > 0 else -np.inf
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@jit(error_model="numpy")
 def _ratio(row: Integers, own: Array, shared: float, z: int) -> float:
     """The term in which z + 1 events are shared, over that in which z are."""
     ratio = shared / (z + 1)
@@ -27,7 +27,7 @@ def _ratio(row: Integers, own: Array, shared: float, z: int) -> float:
     return ratio
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@jit(error_model="numpy")
 def common_shock_logpmf(rows: Integers, own: Array, shared: float) -> Array:
     """The terms are log-concave in the shared count, so the sum runs outward from the largest."""
     result = np.empty(len(rows))

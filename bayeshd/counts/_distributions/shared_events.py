@@ -8,10 +8,10 @@ k the rates are independent gammas, so the posterior is a finite mixture.
 import heapq
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 from scipy.special import gammaln, logsumexp, softmax, xlogy
 
+from bayeshd.core.compiled import jit
 from bayeshd.counts._distributions.base import Array, Tally
 
 MOST_SHARED_EVENTS = 1_000_000
@@ -20,7 +20,7 @@ TERMS_PER_CALL = 10_000
 SPLINE_KNOTS = 400
 
 
-@numba.njit(cache=True, nogil=True)
+@jit()
 def _convolve_part(a: Array, b: Array, product: Array, start: int, stop: int) -> None:
     """Both sequences are log-concave, so each sum runs outward from its largest term."""
     peak = 0

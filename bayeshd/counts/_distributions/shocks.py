@@ -8,9 +8,9 @@ positive, so the recursions are stable. They fill a box of counts from the origi
 import math
 from collections.abc import Callable
 
-import numba
 import numpy as np
 
+from bayeshd.core.compiled import jit
 from bayeshd.counts._distributions.base import Array, Integers
 
 MOST_BOX_CELLS = 50_000_000
@@ -19,7 +19,7 @@ TERMS_PER_CALL = 20_000_000
 CELLS_PER_CALL_OVERHEAD = 500
 
 
-@numba.njit(cache=True, nogil=True)
+@jit()
 def _fill(
     source: Array, box: Array, sides: Integers, shocks: Integers, logs: Array, start: int, stop: int
 ) -> None:

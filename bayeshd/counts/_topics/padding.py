@@ -6,8 +6,9 @@ Kernels index them with unsigned integers, since numba's test for a negative ind
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from bayeshd.core.compiled import jit
 
 type Floats = NDArray[np.float32]
 
@@ -18,9 +19,7 @@ ZERO, ONE = np.float32(0), np.float32(1)
 GAP = 128
 _CACHE_LINE = 64
 
-kernel = njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nnan", "nsz"}
-)
+kernel = jit(error_model="numpy", fastmath={"reassoc", "contract", "nnan", "nsz"})
 
 
 def padded_width(columns: int) -> int:
