@@ -203,6 +203,13 @@ def test_stopping_early_warns():
         assert not fit_poisson_lognormal(MITE, max_iter=3).converged
 
 
+def test_a_search_that_stalls_does_not_blame_max_iter(monkeypatch):
+    monkeypatch.setattr("bayeshd.counts._lognormal.ascent.MOST_HALVINGS", 0)
+    with pytest.warns(bhd.ConvergenceWarning, match="rounding error") as caught:
+        fit_poisson_lognormal(MITE)
+    assert "max_iter" not in str(caught[0].message)
+
+
 def test_the_fit_loads_no_heavy_library():
     code = (
         "import sys, bayeshd as b; b.counts.fit_poisson_lognormal(b.datasets.mite());"

@@ -102,7 +102,7 @@ def fit_poisson_lognormal(
     unbounded = unbounded_coefficients(problem, design.to_original)
     notes = [*data.notes, *_notes(data, rank, solution, unbounded)]
     if not solution.converged:
-        notes.append(f"The ELBO had not settled after {solution.n_iter:,} steps. Raise max_iter=.")
+        notes.append(_why_unsettled(solution.n_iter, max_iter))
         warnings.warn(notes[-1], ConvergenceWarning, stacklevel=2)
     refit = partial(
         refit_without_folds, problem, rank, solution, n_jobs=n_jobs, progressbar=progressbar
@@ -123,6 +123,16 @@ def fit_poisson_lognormal(
         _refit=partial(
             refit, max_iter=max_iter, tol=max(tol, REFIT_TOL_PER_CELL * data.n * data.p)
         ),
+    )
+
+
+def _why_unsettled(n_iter: int, max_iter: int) -> str:
+    if n_iter >= max_iter:
+        return f"The ELBO had not settled after {n_iter:,} steps. Raise max_iter=."
+    return (
+        f"The search stopped after {n_iter:,} steps, because rounding error hid any further rise "
+        "in the ELBO. That happens as the latent covariance becomes singular, when some mixture of "
+        "the variables varies no more than Poisson noise. Give rank=, or a lower one."
     )
 
 
