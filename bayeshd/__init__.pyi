@@ -13,6 +13,7 @@ from .compare.graph_means import compare_graph_means as compare_graph_means
 from .compare.independence import compare_independence as compare_independence
 from .compare.means import compare_means as compare_means
 from .compare.screening import screen as screen
+from .core.cost import CostWarning as CostWarning
 from .core.projections import johnson_lindenstrauss_dimension as johnson_lindenstrauss_dimension
 from .core.projections import projection_matrix as projection_matrix
 from .data import Counts as Counts

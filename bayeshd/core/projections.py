@@ -7,6 +7,7 @@ from typing import Literal, get_args
 import numpy as np
 from scipy import sparse
 
+from bayeshd.core.cost import check_cost
 from bayeshd.core.gram import Array, Gram, centred_blocks
 from bayeshd.core.options import check_choice, check_count, check_probability
 from bayeshd.core.random import Seed
@@ -54,6 +55,13 @@ def projection_matrix(
     check_choice("projection", projection, PROJECTIONS)
     check_count("p", p)
     check_count("k", k, most=p)
+    cells, haar = int(p) * int(k), projection == "haar"
+    check_cost(
+        f"A {p:,} x {k:,} projection_matrix",
+        seconds=1e-10 * cells * k * haar,
+        memory=8 * cells * (5 if haar else 2 if projection == "achlioptas" else 1),
+        advice="Lower k. The projected tests, such as means.raptt, need no such matrix.",
+    )
     matrix = _draw_matrix(p, k, projection, np.random.default_rng(rng))
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 

@@ -1,48 +1,29 @@
 """Checks of the input that estimators and tests share."""
 
 import math
-import os
 from collections.abc import Sequence
-from contextlib import suppress
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from bayeshd.core.cost import LONG_SECONDS, check_cost, memory_bytes
 from bayeshd.core.gram import Array, centred_blocks
 from bayeshd.covariance._linalg import cholesky, smallest_eigenvalue
 from bayeshd.data import Grouped
 from bayeshd.display.numbers import format_list
 
-ALWAYS_FITS = 2**28
-ASSUMED_MEMORY = 2**35
-CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 # Both are relative to the diagonal, and pass a matrix that was computed in single precision.
 ASYMMETRY_TOLERANCE = 1e-6
 ROUNDING_PER_VARIABLE = 2e-8
 
 
-def memory_bytes() -> int:
-    """The memory of this machine, or of its container if that is less."""
-    total = ASSUMED_MEMORY
-    with suppress(AttributeError, OSError, ValueError):
-        total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    with suppress(OSError, ValueError):
-        total = min(total, int(CONTAINER_LIMIT.read_text()))
-    return total
-
-
-def check_memory(method: str, p: int, copies: int) -> None:
-    """Refuse a problem whose p x p working matrices would not fit."""
-    needed = 8 * copies * p**2
-    if needed > ALWAYS_FITS and needed > (available := memory_bytes()):
-        raise ValueError(
-            f"{method} would need {needed / 1e9:,.0f} GB of memory for its {p:,} x {p:,} matrices, "
-            f"and this machine has {available / 1e9:,.0f} GB. Keep at most "
-            f"{math.isqrt(available // (8 * copies)):,} variables. The tests, such as li_chen, "
-            "form no such matrix."
-        )
+def check_size(method: str, p: int, copies: float, seconds: float = 0, advice: str = "") -> None:
+    """Say what an estimator will cost that holds this many p x p matrices. Time grows as p³."""
+    roomy = math.sqrt(memory_bytes() / 2 / (8 * copies))
+    most = int(min(roomy, p * (LONG_SECONDS / max(seconds, 1e-9)) ** (1 / 3)))
+    fewer = f"Keep at most {most:,} of the {p:,} variables{advice}."
+    check_cost(method, seconds=seconds, memory=8 * copies * p**2, advice=fewer)
 
 
 def check_penalty(value: Any, name: str = "penalty") -> float:

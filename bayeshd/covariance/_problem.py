@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayeshd.core.gram import Array
 from bayeshd.core.options import check_count
-from bayeshd.covariance._checks import check_memory, checked_matrix, pooled_deviations, within_rows
+from bayeshd.covariance._checks import check_size, checked_matrix, pooled_deviations, within_rows
 from bayeshd.covariance._linalg import unit_diagonal
 from bayeshd.data import Grouped, as_groups
 
@@ -74,7 +74,7 @@ def single_problem(
         moment = _from_matrix(matrix, names, n, bool(standardize))
         return Problem(method, (moment,), names, bool(standardize))
     grouped = as_groups([data], method, min_groups=1, max_groups=None)
-    check_memory(method, grouped.p, WORKING_COPIES)
+    check_size(method, grouped.p, WORKING_COPIES)
     standardize = standardize is None or standardize
     notes: tuple[str, ...] = ()
     if len(grouped.arrays) > 1:
@@ -94,7 +94,7 @@ def joint_problem(
     if covariance is not None:
         return _joint_from_matrices(method, covariance, n, bool(standardize))
     grouped = as_groups(data, method, max_groups=None, min_rows=3)
-    check_memory(method, grouped.p, JOINT_COPIES * len(grouped.arrays))
+    check_size(method, grouped.p, JOINT_COPIES * len(grouped.arrays))
     standardize = standardize is None or standardize
     moments = []
     for array, label in zip(grouped.arrays, grouped.labels, strict=True):
@@ -148,7 +148,7 @@ def _labelled_matrix(table: Any, method: str, copies: int) -> tuple[Array, tuple
             f"covariance= must be a square matrix, but its shape is {shape}. If it is a table of "
             "observations, pass it as the first argument."
         )
-    check_memory(method, shape[0], copies)
+    check_size(method, shape[0], copies)
     names = tuple(map(str, getattr(table, "columns", range(shape[0]))))
     if len(set(names)) < len(names):
         raise ValueError("covariance= has columns of the same name. Give each its own.")

@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
+from bayeshd.core.cost import check_cost
 from bayeshd.core.gram import Array
 from bayeshd.core.options import check_choice, check_count
 from bayeshd.core.permutations import permutations
 from bayeshd.core.projections import PROJECTIONS, Projection, Projector, projection_matrix
 from bayeshd.core.random import Seed, spawn
 from bayeshd.core.resampling import N_RESAMPLES, Null, Options
-from bayeshd.covariance._checks import memory_bytes, within_rows
+from bayeshd.covariance._checks import within_rows
 from bayeshd.covariance._null_rows import simulate
 from bayeshd.covariance._scatters import (
     Scatters,
@@ -108,8 +109,8 @@ def random_projection(
     else:
         one_group(data, name, chosen)
         k = _dimension(k, 2 if chosen == "sphericity" else 1, grouped.p)
-        if 3 * 8 * grouped.p * k * n_projections > memory_bytes():
-            raise ValueError("The projections would not fit in memory. Lower n_projections or k.")
+        memory = 3 * 8 * grouped.p * k * n_projections
+        check_cost(name, memory=memory, advice="Lower n_projections or k.")
         draw = partial(projection_matrix, grouped.p, k, projection=projection, rng=projections_rng)
         frames = np.hstack([np.linalg.qr(draw()).Q for _ in range(n_projections)])
         observed, resampled, used = _within(grouped, frames, k, inner, options)

@@ -13,7 +13,7 @@ from bayeshd.core.gram import Array
 from bayeshd.core.options import check_choice, check_count
 from bayeshd.core.parallel import parallel_map, track
 from bayeshd.core.random import Seed, as_seed
-from bayeshd.covariance._checks import check_memory, check_penalty
+from bayeshd.covariance._checks import check_penalty, check_size
 from bayeshd.covariance._problem import WORKING_COPIES, Moment, Problem
 from bayeshd.covariance._solution import InfeasiblePenaltyError, Solution
 
@@ -172,7 +172,7 @@ def _folds(problem: Problem, n_folds: int, rng: np.random.Generator) -> list[_Fo
     if smallest < 4:
         raise ValueError("Cross-validation needs at least 4 rows per group. Pass penalty=.")
     n_folds = min(n_folds, smallest)
-    check_memory(problem.method, problem.p, (WORKING_COPIES + 7 * n_folds) * len(problem.moments))
+    check_size(problem.method, problem.p, (WORKING_COPIES + 7 * n_folds) * len(problem.moments))
     splits = [list(_splits(moment, n_folds, rng)) for moment in problem.moments]
     return [_Fold(*map(list, zip(*fold, strict=True))) for fold in zip(*splits, strict=True)]
 

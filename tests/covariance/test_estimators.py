@@ -9,7 +9,6 @@ from scipy import stats
 
 import bayeshd as bhd
 from bayeshd import covariance
-from bayeshd.covariance import _checks
 from tests.covariance.helpers import chain, factor_model, groups
 
 TUNED = ["graphical_lasso", "clime", "sparse_covariance", "banded"]
@@ -185,7 +184,7 @@ def test_sparse_covariance_refuses_what_would_take_hours():
 
 
 def test_a_container_limit_counts(monkeypatch, tmp_path):
-    monkeypatch.setattr(_checks, "CONTAINER_LIMIT", tmp_path / "limit")
-    _checks.CONTAINER_LIMIT.write_text("1000000000\n")
-    with pytest.raises(ValueError, match="at most 4,225 variables"):
+    monkeypatch.setattr("bayeshd.core.cost.CONTAINER_LIMITS", [tmp_path / "limit"])
+    (tmp_path / "limit").write_text("1000000000\n")
+    with pytest.raises(ValueError, match="at most 2,988 of the 5,000 variables"):
         covariance.graphical_lasso(np.random.default_rng(0).normal(size=(5, 5000)))
