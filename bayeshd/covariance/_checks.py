@@ -32,6 +32,12 @@ def check_penalty(value: Any, name: str = "penalty") -> float:
     return float(value)
 
 
+def check_shrinkage(value: Any) -> float:
+    if check_penalty(value, "shrinkage") >= 1:
+        raise ValueError(f"shrinkage must be below 1, not {value}.")
+    return float(value)
+
+
 def within_rows(grouped: Grouped) -> Array:
     """The stacked rows, each group centred on its own mean."""
     return np.hstack(list(centred_blocks(grouped.arrays, within=True)))

@@ -1,22 +1,29 @@
 """CLIME: constrained l1 minimisation for the inverse covariance matrix."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bayeshd.core.gram import Array
-from bayeshd.core.random import Seed
-from bayeshd.covariance._checks import check_penalty
+from bayeshd.core.random import Seed, as_seed
+from bayeshd.covariance._checks import check_penalty, check_shrinkage
 from bayeshd.covariance._clime_simplex import INFEASIBLE, SOLVED, follow_path
 from bayeshd.covariance._estimate import CovarianceEstimate, single_estimate
 from bayeshd.covariance._graphical_lasso import graph_ebic
-from bayeshd.covariance._linalg import make_definite, precision_loss
-from bayeshd.covariance._problem import single_problem
+from bayeshd.covariance._linalg import (
+    definite_factor,
+    make_definite,
+    precision_loss,
+    toward_diagonal,
+)
+from bayeshd.covariance._problem import Problem, single_problem
 from bayeshd.covariance._solution import InfeasiblePenaltyError, Solution
-from bayeshd.covariance._tuning import Criterion, Search, choose_penalty, penalty_path
+from bayeshd.covariance._tuning import Criterion, Search, Tuning, choose_penalty, penalty_path
 
 CERTIFIED_WITHIN = 1e-8
 CELLS_FOR_ADVICE = 2**20
@@ -29,8 +36,9 @@ def clime(
     n: int | None = None,
     penalty: float | None = None,
     standardize: bool | None = None,
+    shrinkage: float | None = None,
     definite: bool | None = None,
-    criterion: Criterion | None = None,
+    criterion: Criterion = "ebic",
     gamma: float = 0.5,
     n_folds: int = 5,
     rng: Seed = None,
@@ -48,11 +56,16 @@ def clime(
         As for `graphical_lasso`.
     penalty : float, optional
         Below 1. When p ≥ n, a small one has no solution and is refused.
+    shrinkage : float, optional
+        The share by which S's off-diagonal entries are shrunk first, which gives every penalty a
+        solution. By default it is 0, unless a singular S ends the search for a penalty before the
+        score has turned. It is then r/(1 + r) for the paper's ridge r = √(log p / n).
     definite : bool, optional
         Shrink the off-diagonal entries of an indefinite estimate until it is positive definite.
         By default that is done only if the penalty is tuned.
-    criterion : {"cv", "ebic"}, optional
-        By default, cross-validation if there are data.
+    criterion : {"ebic", "cv"}
+        The penalty also shrinks the diagonal. Cross-validation judges that more than the graph,
+        and keeps many edges in Gaussian noise and few or none under heavy tails.
 
     Examples
     --------
@@ -61,18 +74,38 @@ def clime(
     6
     """
     problem = single_problem("clime", data, covariance, n, standardize)
-    tuning = None
+    tuning, share = None, 0.0 if shrinkage is None else check_shrinkage(shrinkage)
     if penalty is None:
-        path = penalty_path(0.9, fine=True)
-        search = Search(_solve, [path], precision_loss, graph_ebic(problem, gamma))
-        tuning = choose_penalty(problem, search, criterion, n_folds, rng, n_jobs, progressbar)
+        seed = as_seed(rng)
+
+        def tune(share: float) -> Tuning:
+            solve, path = partial(_solve, shrinkage=share), penalty_path(0.9, fine=True)
+            search = Search(solve, [path], precision_loss, graph_ebic(problem, gamma))
+            return choose_penalty(problem, search, criterion, n_folds, seed, n_jobs, progressbar)
+
+        tuning, share = (
+            _tune_shrinkage(problem, tune) if shrinkage is None else (tune(share), share)
+        )
         penalty = tuning.penalty
-    solution = _solve(problem.matrices, penalty, None, advise=True)
+    solution = _solve(problem.matrices, penalty, None, shrinkage=share, advise=True)
     notes: tuple[str, ...] = ()
     if definite or (definite is None and tuning is not None):
         repaired, notes = make_definite(solution.matrices[0])
         solution = replace(solution, matrices=[repaired])
-    return single_estimate("CLIME", "precision", problem, solution, penalty, tuning, notes)
+    method = f"CLIME with shrinkage {share:g}" if share else "CLIME"
+    return single_estimate(method, "precision", problem, solution, penalty, tuning, notes)
+
+
+def _tune_shrinkage(problem: Problem, tune: Callable[[float], Tuning]) -> tuple[Tuning, float]:
+    """With p well above n, the only penalties that S itself allows leave almost no edge."""
+    with suppress(InfeasiblePenaltyError):
+        tuning = tune(0.0)
+        if tuning.is_bracketed or definite_factor(problem.matrices[0]) is not None:
+            return tuning, 0.0
+    ridge = math.sqrt(math.log(problem.p) / problem.sizes()[0])
+    # Rounded as it is printed, so that passing it back repeats the fit.
+    share = round(ridge / (1 + ridge), 3)
+    return tune(share), share
 
 
 def solve_clime(matrix: Array, penalty: float) -> Array:
@@ -85,13 +118,18 @@ def solve_clime(matrix: Array, penalty: float) -> Array:
 
 
 def _solve(
-    matrices: Sequence[Array], penalty: float, start: Solution | None, *, advise: bool = False
+    matrices: Sequence[Array],
+    penalty: float,
+    start: Solution | None,
+    *,
+    shrinkage: float = 0.0,
+    advise: bool = False,
 ) -> Solution:
     if (penalty := check_penalty(penalty)) >= 1:
         raise ValueError(
             f"CLIME's penalty must be below 1, or its estimate is zero; got {penalty}."
         )
-    (matrix,) = matrices
+    matrix = toward_diagonal(matrices[0], shrinkage) if shrinkage else matrices[0]
     columns, bases = np.empty_like(matrix), []
     for j in range(len(matrix)):
         status, basis, b, y = follow_path(matrix, j, penalty, start.state[j] if start else None)
@@ -144,5 +182,5 @@ def _infeasible(matrix: Array, penalty: float, least: float, first: int) -> Infe
     return InfeasiblePenaltyError(
         f"CLIME is infeasible at penalty={penalty:g}: the covariance matrix is singular, as it is "
         f"when p ≥ n, and no precision matrix comes that close to inverting it. Use at least "
-        f"{needed}, or leave penalty= out to have it chosen."
+        f"{needed}, give shrinkage=, or leave penalty= out to have it chosen."
     )

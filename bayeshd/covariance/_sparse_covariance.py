@@ -11,7 +11,7 @@ from bayeshd.core.gram import Array
 from bayeshd.core.options import check_count, check_positive
 from bayeshd.core.random import Seed
 from bayeshd.covariance import _linalg as linalg
-from bayeshd.covariance._checks import check_penalty
+from bayeshd.covariance._checks import check_penalty, check_shrinkage
 from bayeshd.covariance._estimate import CovarianceEstimate, single_estimate
 from bayeshd.covariance._lasso import FAST, solve_lasso, times
 from bayeshd.covariance._problem import Problem, single_problem
@@ -97,9 +97,7 @@ def sparse_covariance(
 def _shrinkage(matrix: Array, given: float | None) -> float:
     if given is None:
         return SINGULAR_SHRINKAGE if linalg.smallest_eigenvalue(matrix) < NEARLY_SINGULAR else 0.0
-    if check_penalty(given, "shrinkage") >= 1:
-        raise ValueError(f"shrinkage must be below 1, not {given}.")
-    if linalg.definite_factor(linalg.toward_diagonal(matrix, given)) is None:
+    if linalg.definite_factor(linalg.toward_diagonal(matrix, check_shrinkage(given))) is None:
         raise ValueError(
             "The covariance matrix is singular, as it is when p ≥ n, so sparse_covariance has no "
             "minimum. Raise shrinkage= or leave it out."

@@ -53,6 +53,12 @@ class Tuning:
     seed: int | None = None
     notes: tuple[str, ...] = ()
 
+    @property
+    def is_bracketed(self) -> bool:
+        """Whether two smaller penalties on a single path had fits, and so showed the score rise."""
+        fitted = self.scores["penalty"][np.isfinite(self.scores["score"])]
+        return bool((fitted < self.penalty).sum() >= 2)
+
 
 def penalty_path(largest: float, *, fine: bool = False) -> list[float]:
     """Geometrically falling penalties. A criterion that counts edges needs fine steps."""
@@ -93,9 +99,8 @@ def choose_penalty(
         trials = track(trials, sum(map(len, search.paths)), "Choosing the penalty")
     scores = pd.DataFrame(list(trials), columns=["path", "penalty", "score"])
     if not np.isfinite(least := scores["score"].min()):
-        raise ValueError(
-            f"{problem.method} found no penalty with a positive definite fit. Duplicate columns "
-            "are a common cause: drop them, or pass penalty=."
+        raise InfeasiblePenaltyError(
+            f"{problem.method} found no penalty with a positive definite fit. Pass penalty=."
         )
     # Of penalties that tie, as when they give one graph, the last shrinks the least.
     penalty = scores["penalty"][scores["score"] <= least + TIE * abs(least)].tolist()[-1]
@@ -124,6 +129,8 @@ def _trials(
 def _is_past_best(path: Sequence[Any], scores: Sequence[float]) -> bool:
     """Whether the last penalty is far below the best, or two steps on and worse than the first."""
     least, last = min(scores), len(scores) - 1
+    if math.isinf(least):
+        return False
     best = max(i for i, score in enumerate(scores) if score <= least + TIE * abs(least))
     far = np.ravel(path[last])[0] < OVERSHOOT * np.ravel(path[best])[0]
     return bool(far or (last - best >= 2 and scores[last] > scores[0]))

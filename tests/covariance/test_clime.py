@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bayeshd.covariance import _clime, clime
+import bayeshd as bhd
+from bayeshd.covariance import _clime, clime, graphical_lasso
 from bayeshd.covariance._clime_simplex import INFEASIBLE, SOLVED, follow_path
 from tests.covariance.helpers import chain, factor_model, groups
 
@@ -67,3 +68,32 @@ def test_tuning_finds_a_chain_at_p_above_n(criterion):
     assert fit.is_positive_definite
     assert np.count_nonzero(np.diagonal(fit.precision, 1)) > 40
     assert fit.n_edges < 200
+
+
+@pytest.mark.parametrize("p", [30, 100, 150])
+def test_defaults_find_golubs_strongest_edges(p):
+    golub = bhd.datasets.golub()
+    genes = golub.select(variables=golub.variables[:p])
+    fit, lasso = clime(genes), graphical_lasso(genes)
+    assert fit.is_positive_definite
+    assert lasso.n_edges / 2 < fit.n_edges < 2 * lasso.n_edges
+    assert all(fit.graph.has_edge(*ends) for ends in lasso.edges.iloc[:10, :2].to_numpy())
+
+
+def test_cross_validation_goes_on_past_indefinite_fits():
+    assert clime(*groups("golub", 150), criterion="cv", rng=0).is_positive_definite
+
+
+def test_the_printed_shrinkage_repeats_the_fit():
+    (x,) = groups("golub", 100)
+    fit = clime(x)
+    share = float(re.search(r"shrinkage (0\.\d+)", fit.report())[1])
+    again = clime(x, penalty=fit.penalty, shrinkage=share, definite=True)
+    np.testing.assert_allclose(again.precision, fit.precision, atol=1e-9)
+    with pytest.raises(ValueError, match="shrinkage must be below 1"):
+        clime(x, shrinkage=1)
+
+
+def test_duplicate_columns_are_linked():
+    x = chain(0, 100, 10)
+    assert clime(np.c_[x, x[:, :1]]).graph.has_edge("0", "10")
