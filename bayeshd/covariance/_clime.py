@@ -1,8 +1,7 @@
 """CLIME: constrained l1 minimisation for the inverse covariance matrix."""
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayeshd.core.gram import Array
-from bayeshd.core.random import Seed, as_seed
+from bayeshd.core.random import Seed
 from bayeshd.covariance._checks import check_penalty, check_shrinkage
 from bayeshd.covariance._clime_simplex import INFEASIBLE, SOLVED, follow_path
 from bayeshd.covariance._estimate import CovarianceEstimate, single_estimate
@@ -23,7 +22,7 @@ from bayeshd.covariance._linalg import (
 )
 from bayeshd.covariance._problem import Problem, single_problem
 from bayeshd.covariance._solution import InfeasiblePenaltyError, Solution
-from bayeshd.covariance._tuning import Criterion, Search, Tuning, choose_penalty, penalty_path
+from bayeshd.covariance._tuning import Criterion, Search, choose_penalty, penalty_path
 
 CERTIFIED_WITHIN = 1e-8
 CELLS_FOR_ADVICE = 2**20
@@ -58,8 +57,8 @@ def clime(
         Below 1. When p ≥ n, a small one has no solution and is refused.
     shrinkage : float, optional
         The share by which S's off-diagonal entries are shrunk first, which gives every penalty a
-        solution. By default it is 0, unless a singular S ends the search for a penalty before the
-        score has turned. It is then r/(1 + r) for the paper's ridge r = √(log p / n).
+        solution. By default it is 0, unless the penalty is tuned and S is singular, as when p ≥ n.
+        It is then r/(1 + r), which matches a ridge of r = √(log p / n).
     definite : bool, optional
         Shrink the off-diagonal entries of an indefinite estimate until it is positive definite.
         By default that is done only if the penalty is tuned.
@@ -76,16 +75,10 @@ def clime(
     problem = single_problem("clime", data, covariance, n, standardize)
     tuning, share = None, 0.0 if shrinkage is None else check_shrinkage(shrinkage)
     if penalty is None:
-        seed = as_seed(rng)
-
-        def tune(share: float) -> Tuning:
-            solve, path = partial(_solve, shrinkage=share), penalty_path(0.9, fine=True)
-            search = Search(solve, [path], precision_loss, graph_ebic(problem, gamma))
-            return choose_penalty(problem, search, criterion, n_folds, seed, n_jobs, progressbar)
-
-        tuning, share = (
-            _tune_shrinkage(problem, tune) if shrinkage is None else (tune(share), share)
-        )
+        share = _tuning_shrinkage(problem) if shrinkage is None else share
+        solve, path = partial(_solve, shrinkage=share), penalty_path(0.9, fine=True)
+        search = Search(solve, [path], precision_loss, graph_ebic(problem, gamma))
+        tuning = choose_penalty(problem, search, criterion, n_folds, rng, n_jobs, progressbar)
         penalty = tuning.penalty
     solution = _solve(problem.matrices, penalty, None, shrinkage=share, advise=True)
     notes: tuple[str, ...] = ()
@@ -96,16 +89,13 @@ def clime(
     return single_estimate(method, "precision", problem, solution, penalty, tuning, notes)
 
 
-def _tune_shrinkage(problem: Problem, tune: Callable[[float], Tuning]) -> tuple[Tuning, float]:
+def _tuning_shrinkage(problem: Problem) -> float:
     """With p well above n, the only penalties that S itself allows leave almost no edge."""
-    with suppress(InfeasiblePenaltyError):
-        tuning = tune(0.0)
-        if tuning.is_bracketed or definite_factor(problem.matrices[0]) is not None:
-            return tuning, 0.0
+    if definite_factor(problem.matrices[0]) is not None:
+        return 0.0
     ridge = math.sqrt(math.log(problem.p) / problem.sizes()[0])
     # Rounded as it is printed, so that passing it back repeats the fit.
-    share = round(ridge / (1 + ridge), 3)
-    return tune(share), share
+    return round(ridge / (1 + ridge), 3)
 
 
 def solve_clime(matrix: Array, penalty: float) -> Array:

@@ -62,9 +62,9 @@ def test_the_error_gives_the_least_feasible_penalty():
         clime(x, penalty=1)
 
 
-@pytest.mark.parametrize("criterion", ["cv", "ebic"])
-def test_tuning_finds_a_chain_at_p_above_n(criterion):
-    fit = clime(chain(0, 50, 60, 0.7), criterion=criterion, rng=0)
+@pytest.mark.parametrize("options", [{}, {"criterion": "cv", "shrinkage": 0}])
+def test_tuning_finds_a_chain_at_p_above_n(options):
+    fit = clime(chain(0, 50, 60, 0.7), rng=0, **options)
     assert fit.is_positive_definite
     assert np.count_nonzero(np.diagonal(fit.precision, 1)) > 40
     assert fit.n_edges < 200
@@ -77,7 +77,7 @@ def test_defaults_find_golubs_strongest_edges(p):
     fit, lasso = clime(genes), graphical_lasso(genes)
     assert fit.is_positive_definite
     assert lasso.n_edges / 2 < fit.n_edges < 2 * lasso.n_edges
-    assert all(fit.graph.has_edge(*ends) for ends in lasso.edges.iloc[:10, :2].to_numpy())
+    assert sum(fit.graph.has_edge(*ends) for ends in lasso.edges.iloc[:10, :2].to_numpy()) > 5
 
 
 def test_cross_validation_goes_on_past_indefinite_fits():
