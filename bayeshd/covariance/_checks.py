@@ -47,6 +47,12 @@ def pooled_deviations(grouped: Grouped, method: str) -> Array:
     """Each column's root mean square about its groups' means. A constant column is refused."""
     blocks = centred_blocks(grouped.arrays, within=True)
     squares = np.concatenate([np.einsum("ij,ij->j", block, block) for block in blocks])
+    check_variation(grouped, squares, method)
+    return np.sqrt(squares / grouped.n)
+
+
+def check_variation(grouped: Grouped, squares: Array, method: str) -> None:
+    """Refuse the columns whose sum of squares is zero or overflows."""
     if (constant := np.flatnonzero(squares == 0)).size:
         where = " within each group" if len(grouped.arrays) > 1 else ""
         names = format_list([repr(name) for name in grouped.variables(constant)])
@@ -56,11 +62,10 @@ def pooled_deviations(grouped: Grouped, method: str) -> Array:
         )
     if not np.isfinite(squares).all():
         raise ValueError("The squares of these values overflow. Divide the data by a constant.")
-    return np.sqrt(squares / grouped.n)
 
 
 def checked_matrix(matrix: Array, names: Sequence[str]) -> Array:
-    """A symmetric copy of a square `covariance=`, which must be positive semidefinite."""
+    """A symmetric copy of a square `covariance=`, with positive variances."""
     if not np.isfinite(matrix).all():
         row, column = np.argwhere(~np.isfinite(matrix))[0]
         raise ValueError(
@@ -73,20 +78,23 @@ def checked_matrix(matrix: Array, names: Sequence[str]) -> Array:
         name = names[int(variances.argmin())]
         raise ValueError(f"covariance= gives {name!r} a variance of {least:g}, so it {cause}.")
     symmetric = matrix.T.copy()
-    work = matrix - symmetric
-    if work.max() > 2 * ASYMMETRY_TOLERANCE * least:
+    if (matrix - symmetric).max() > 2 * ASYMMETRY_TOLERANCE * least:
         _check_symmetry(matrix, names)
     symmetric += matrix
     symmetric *= 0.5
-    np.copyto(work, symmetric)
-    np.fill_diagonal(work, variances * (1 + ROUNDING_PER_VARIABLE * (len(matrix) + 10)))
+    return symmetric
+
+
+def check_semidefinite(matrix: Array) -> None:
+    work = matrix.copy()
+    np.fill_diagonal(work, matrix.diagonal() * (1 + ROUNDING_PER_VARIABLE * (len(matrix) + 10)))
     if cholesky(work, overwrite=True) is None:
         raise ValueError(
             "covariance= is indefinite, not positive semidefinite: as a correlation matrix it has "
-            f"the eigenvalue {smallest_eigenvalue(symmetric):.3g}. Rounding and pairwise deletion "
-            "of missing values cause this. Pass the data, or compute it from complete rows."
+            f"the eigenvalue {smallest_eigenvalue(matrix):.3g}. Rounding and pairwise deletion "
+            "of missing values cause this. Pass the data, compute it from complete rows, or use "
+            "graphical_lasso."
         )
-    return symmetric
 
 
 def _check_symmetry(matrix: Array, names: Sequence[str]) -> None:

@@ -44,7 +44,7 @@ class CovarianceEstimate(PenalisedFit):
     target: Target
     n: int | None
     _solved: Array
-    _sample: Array
+    _sample: Array | None
     _scales: Array
 
     @cached_property
@@ -95,6 +95,8 @@ class CovarianceEstimate(PenalisedFit):
         """The Gaussian log-likelihood of the rows at this estimate, without the penalty."""
         if self.n is None or not self.is_positive_definite:
             raise ValueError("A log-likelihood needs the data or n=, and a definite estimate.")
+        if self._sample is None:
+            raise ValueError("A fit to ranks or to incomplete rows has no Gaussian log-likelihood.")
         loss = linalg.precision_loss(self._standard("precision"), self._sample)
         return -self.n / 2 * (loss + float(np.log(2 * math.pi * self._scales**2).sum()))
 
@@ -180,7 +182,12 @@ def estimates(
     """One result for each of the problem's matrices."""
     return [
         CovarianceEstimate(
-            **fields, target=target, n=part.n, _solved=fit, _sample=part.matrix, _scales=part.scales
+            **fields,
+            target=target,
+            n=part.n,
+            _solved=fit,
+            _sample=None if part.estimator else part.matrix,
+            _scales=part.scales,
         )
         for part, fit in zip(problem.moments, solution.matrices, strict=True)
     ]

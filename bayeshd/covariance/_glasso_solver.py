@@ -6,19 +6,28 @@ column of W is a lasso, whose coefficients give that column of the precision mat
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from scipy.linalg import eigvalsh
 
 from bayeshd.core.compiled import jit
 from bayeshd.core.gram import Array
 from bayeshd.covariance._blocks import independent_blocks, place, submatrix
 from bayeshd.covariance._lasso import FAST, solve_lasso
-from bayeshd.covariance._linalg import cholesky, log_determinant, rescaled, unit_diagonal
-from bayeshd.covariance._solution import Solution
+from bayeshd.covariance._linalg import (
+    cholesky,
+    definite_factor,
+    log_determinant,
+    rescaled,
+    unit_diagonal,
+)
+from bayeshd.covariance._solution import InfeasiblePenaltyError, Solution
 
 CELLS_PER_CALL = 2**17
 INNER_SHARE = 0.05
 LEAST_INNER_TOLERANCE = 1e-14
+LEAST_ROOM = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +46,13 @@ def solve_graphical_lasso(
     tol: float,
     max_iter: int,
     keep_state: bool = True,
+    semidefinite: bool = True,
 ) -> Solution:
     """Minimise tr(SΩ) - log det Ω + Σ penalty |ω| off the diagonal, to a duality gap of `tol`.
 
     `penalty` is a positive number or a matrix of them. `start` is a solution for the same matrix.
+    Unless the matrix is known to be `semidefinite`, too small a penalty may leave no minimum, which
+    raises `InfeasiblePenaltyError`.
     """
     p, weights = len(matrix), matrix.diagonal() ** -0.5
     standard = bool(np.abs(weights - 1).max() < 1e-14)
@@ -57,7 +69,9 @@ def solve_graphical_lasso(
             parts = start.state.dual, start.state.coefficients
             iterate = _Iterate(*(submatrix(part, block).copy() for part in parts))
         bounds = submatrix(penalty, block) if np.ndim(penalty) else np.full((1, size), penalty)  # type: ignore[arg-type]
-        part = _solve_block(submatrix(matrix, block), bounds, iterate, tol * size / p, max_iter)
+        part = _solve_block(
+            submatrix(matrix, block), bounds, iterate, tol * size / p, max_iter, semidefinite
+        )
         place(precision, block, part[0])
         objective, gap, n_iter = objective + part[1] - size, gap + part[2], max(n_iter, part[3])
         if state is not None:
@@ -69,11 +83,12 @@ def solve_graphical_lasso(
 
 
 def _solve_block(
-    matrix: Array, bounds: Array, iterate: _Iterate, tol: float, max_iter: int
+    matrix: Array, bounds: Array, iterate: _Iterate, tol: float, max_iter: int, semidefinite: bool
 ) -> tuple[Array, float, float, int]:
     """The precision matrix, objective, duality gap and number of sweeps."""
     p, dual, diagonal = len(matrix), iterate.dual, np.ones(len(matrix))
-    _make_feasible(matrix, bounds, dual)
+    restart = partial(_restart, matrix, bounds, iterate, semidefinite)
+    restart()
     inner_tol, gap_per_change = INNER_SHARE * min(float(bounds.min()), 1.0), 0.3
     width = max(1, CELLS_PER_CALL // p)
     for sweep in range(1, max_iter + 1):
@@ -85,7 +100,7 @@ def _solve_block(
         )
         if math.isinf(change):
             # Loose lassos left W too far outside its bounds to stay positive definite.
-            _make_feasible(matrix, bounds, dual)
+            restart()
             inner_tol = max(inner_tol / 100, LEAST_INNER_TOLERANCE)
             continue
         # The gap costs two factorisations, so wait until the sweep's change predicts success.
@@ -100,6 +115,38 @@ def _solve_block(
     if math.isinf(objective):
         precision, objective = _invert_dual(matrix, bounds, dual)
     return precision, objective, gap, max_iter
+
+
+def _restart(matrix: Array, bounds: Array, iterate: _Iterate, semidefinite: bool) -> None:
+    """Make W feasible and positive definite, if any W is both.
+
+    With a ridge on S there is always one. Solving that problem lifts W's least eigenvalue, and so
+    makes room to lower the ridge, until it is gone or Ω shows that the objective has no bottom.
+    """
+    dual = iterate.dual
+    _make_feasible(matrix, bounds, dual)
+    if semidefinite or definite_factor(dual) is not None:
+        return
+    ridge = float(bounds.min()) - eigvalsh(dual, subset_by_index=(0, 0))[0]
+    while ridge > 0:
+        np.fill_diagonal(dual, 1 + ridge)
+        raised = matrix + ridge * np.eye(len(matrix))
+        precision = _solve_block(raised, bounds, iterate, 1e-3 * len(matrix), 100, True)[0]
+        room = eigvalsh(dual, subset_by_index=(0, 0))[0]
+        if _linear_part(matrix, bounds, precision) <= 0 or room < LEAST_ROOM:
+            raise InfeasiblePenaltyError(
+                "The matrix is indefinite, and no positive definite one lies within the penalty of "
+                "it, so the graphical lasso has no solution. Use a larger penalty, or leave "
+                "penalty= out to have it chosen."
+            )
+        ridge -= 0.8 * room
+    np.fill_diagonal(dual, 1.0)
+
+
+def _linear_part(matrix: Array, bounds: Array, precision: Array) -> float:
+    """tr(SΩ) plus the penalty."""
+    charges = bounds * np.abs(precision)
+    return float(np.vdot(matrix, precision) + charges.sum() - charges.trace())
 
 
 def _certify(
@@ -119,9 +166,7 @@ def _invert_dual(matrix: Array, bounds: Array, dual: Array) -> tuple[Array, floa
     """A positive definite, though dense, answer for a run that was cut short."""
     precision = np.linalg.inv(dual)
     precision = (precision + precision.T) / 2
-    charges = bounds * np.abs(precision)
-    linear = np.vdot(matrix, precision) + charges.sum() - charges.trace()
-    return precision, float(linear) + log_determinant(cholesky(dual))
+    return precision, _linear_part(matrix, bounds, precision) + log_determinant(cholesky(dual))
 
 
 @jit(fastmath=FAST)

@@ -1,16 +1,32 @@
 """What an estimator is given: data or matrices, brought to one form."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayeshd.core.cost import check_cost
 from bayeshd.core.gram import Array
 from bayeshd.core.options import check_count
-from bayeshd.covariance._checks import check_size, checked_matrix, pooled_deviations, within_rows
-from bayeshd.covariance._linalg import unit_diagonal
+from bayeshd.covariance._checks import (
+    check_semidefinite,
+    check_size,
+    check_variation,
+    checked_matrix,
+    pooled_deviations,
+    within_rows,
+)
+from bayeshd.covariance._correlations import (
+    Correlation,
+    column_means,
+    normal_scores,
+    pairwise_correlations,
+    shared_rows,
+)
+from bayeshd.covariance._linalg import rescaled, unit_diagonal
 from bayeshd.data import Grouped, as_groups
 
 WORKING_COPIES = 7
@@ -22,6 +38,8 @@ class Moment:
     """One matrix to solve for. Multiplying variable j by `scales[j]` restores its units.
 
     `rows` holds the centred, scaled rows of each group behind it; it is empty for `covariance=`.
+    A matrix that is not their plain covariance is made from them by `estimator`. If they have
+    missing cells, `shared` counts the rows that have each two variables.
     """
 
     matrix: Array
@@ -29,6 +47,13 @@ class Moment:
     n: int | None
     rows: tuple[Array, ...] = ()
     label: Hashable = None
+    estimator: Callable[[Sequence[Array]], Array] | None = None
+    shared: Array | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the matrix is the covariance of complete rows, and so positive semidefinite."""
+        return bool(self.rows) and self.estimator is None
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,15 +90,27 @@ class Problem:
 
 
 def single_problem(
-    method: str, data: Any, covariance: Any, n: int | None, standardize: bool | None
+    method: str,
+    data: Any,
+    covariance: Any,
+    n: int | None,
+    standardize: bool | None,
+    correlation: Correlation | None = None,
 ) -> Problem:
-    """The covariance with divisor n, pooled within groups; or the matrix given."""
+    """The covariance with divisor n, pooled within groups; or the matrix given.
+
+    An estimator that can use an indefinite matrix, and so incomplete rows, gives `correlation`.
+    """
     _check_one_source(method, data is not None, covariance, n)
     if covariance is not None:
         matrix, names = _labelled_matrix(covariance, method, WORKING_COPIES)
         moment = _from_matrix(matrix, names, n, bool(standardize))
+        if correlation is None:
+            check_semidefinite(moment.matrix)
         return Problem(method, (moment,), names, bool(standardize))
-    grouped = as_groups([data], method, min_groups=1, max_groups=None)
+    grouped = as_groups(
+        [data], method, min_groups=1, max_groups=None, allow_missing=bool(correlation)
+    )
     check_size(method, grouped.p, WORKING_COPIES)
     standardize = standardize is None or standardize
     notes: tuple[str, ...] = ()
@@ -82,7 +119,11 @@ def single_problem(
             f"Each of the {len(grouped.arrays)} groups was centred on its own mean, so this is the "
             "matrix within groups. joint_graphical_lasso gives one network per group.",
         )
-    moment = _from_rows(grouped, method, standardize)
+    incomplete = any(np.isnan(array).any() for array in grouped.arrays)
+    if correlation is not None and (incomplete or correlation != "pearson"):
+        moment = _from_pairs(grouped, method, standardize, correlation)
+    else:
+        moment = _from_rows(grouped, method, standardize)
     return Problem(method, (moment,), tuple(grouped.variables()), standardize, notes)
 
 
@@ -112,12 +153,7 @@ def _check_one_source(method: str, has_data: bool, covariance: Any, n: Any) -> N
 
 
 def _from_rows(grouped: Grouped, method: str, standardize: bool) -> Moment:
-    first = grouped.arrays[0]
-    if first.shape == (grouped.n, grouped.n) and grouped.n > 2 and _looks_like_covariance(first):
-        raise ValueError(
-            f"{method} takes observations as its first argument, but this table is a symmetric "
-            "matrix. Pass it as covariance=."
-        )
+    _refuse_covariance(grouped, method)
     deviations = pooled_deviations(grouped, method)
     scales = deviations if standardize else np.ones(grouped.p)
     rows = within_rows(grouped) / scales
@@ -128,8 +164,39 @@ def _from_rows(grouped: Grouped, method: str, standardize: bool) -> Moment:
     return Moment(matrix, scales, grouped.n, tuple(np.split(rows, np.cumsum(grouped.sizes)[:-1])))
 
 
-def _looks_like_covariance(table: Array) -> bool:
-    return bool((table.diagonal() > 0).all()) and np.allclose(table, table.T, rtol=1e-6, atol=0)
+def _from_pairs(grouped: Grouped, method: str, standardize: bool, kind: Correlation) -> Moment:
+    _refuse_covariance(grouped, method)
+    if kind == "kendall":
+        cells = sum(size**2 for size in grouped.sizes) * grouped.p / 2
+        seconds = cells * (5e-9 + 5e-11 * grouped.p)
+        check_cost("Kendall's correlation", seconds=seconds, advice='Use correlation="spearman".')
+    arrays = grouped.arrays if kind == "pearson" else map(normal_scores, grouped.arrays)
+    # Taking the least value out first leaves a constant column exactly zero.
+    shifted = [array - np.fmin.reduce(array, axis=0) for array in arrays]
+    rows = np.vstack([array - column_means(array) for array in shifted])
+    variances = column_means(rows**2)
+    check_variation(grouped, variances, method)
+    deviations, ones = np.sqrt(variances), np.ones(grouped.p)
+    groups = np.split(rows / deviations if standardize else rows, np.cumsum(grouped.sizes)[:-1])
+    estimator = partial(_pairwise_matrix, kind, ones if standardize else deviations)
+    scales = deviations if standardize and kind == "pearson" else ones
+    shared = shared_rows(rows) if np.isnan(rows).any() else None
+    return Moment(estimator(groups), scales, grouped.n, tuple(groups), None, estimator, shared)
+
+
+def _pairwise_matrix(kind: Correlation, deviations: Array, groups: Sequence[Array]) -> Array:
+    return rescaled(pairwise_correlations(kind, groups), deviations)
+
+
+def _refuse_covariance(grouped: Grouped, method: str) -> None:
+    table = grouped.arrays[0]
+    if table.shape != (grouped.n, grouped.n) or grouped.n <= 2:
+        return
+    if (table.diagonal() > 0).all() and np.allclose(table, table.T, rtol=1e-6, atol=0):
+        raise ValueError(
+            f"{method} takes observations as its first argument, but this table is a symmetric "
+            "matrix. Pass it as covariance=."
+        )
 
 
 def _from_matrix(matrix: Array, names: Sequence[str], n: int | None, standardize: bool) -> Moment:
@@ -178,5 +245,6 @@ def _joint_from_matrices(method: str, covariance: Any, n: Any, standardize: bool
             raise ValueError("The matrices in covariance= must cover the same variables.")
         order = pd.Index(names).get_indexer(variables)
         moment = _from_matrix(matrix[np.ix_(order, order)], variables, size, standardize)
+        check_semidefinite(moment.matrix)
         moments.append(replace(moment, label=label))
     return Problem(method, tuple(moments), variables, standardize)

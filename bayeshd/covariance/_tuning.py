@@ -14,6 +14,7 @@ from bayeshd.core.options import check_choice, check_count
 from bayeshd.core.parallel import parallel_map, track
 from bayeshd.core.random import Seed, as_seed
 from bayeshd.covariance._checks import check_penalty, check_size
+from bayeshd.covariance._correlations import column_means
 from bayeshd.covariance._problem import WORKING_COPIES, Moment, Problem
 from bayeshd.covariance._solution import InfeasiblePenaltyError, Solution
 
@@ -53,12 +54,6 @@ class Tuning:
     seed: int | None = None
     notes: tuple[str, ...] = ()
 
-    @property
-    def is_bracketed(self) -> bool:
-        """Whether two smaller penalties on a single path had fits, and so showed the score rise."""
-        fitted = self.scores["penalty"][np.isfinite(self.scores["score"])]
-        return bool((fitted < self.penalty).sum() >= 2)
-
 
 def penalty_path(largest: float, *, fine: bool = False) -> list[float]:
     """Geometrically falling penalties. A criterion that counts edges needs fine steps."""
@@ -67,7 +62,7 @@ def penalty_path(largest: float, *, fine: bool = False) -> list[float]:
     ).tolist()
 
 
-def extended_bic(deviance: float, n_edges: int, n: int, p: int, gamma: float) -> float:
+def extended_bic(deviance: float, n_edges: int, n: float, p: int, gamma: float) -> float:
     """Foygel and Drton's criterion; gamma = 0 gives the BIC."""
     return deviance + n_edges * (math.log(n) + 4 * check_penalty(gamma, "gamma") * math.log(p))
 
@@ -99,7 +94,7 @@ def choose_penalty(
         trials = track(trials, sum(map(len, search.paths)), "Choosing the penalty")
     scores = pd.DataFrame(list(trials), columns=["path", "penalty", "score"])
     if not np.isfinite(least := scores["score"].min()):
-        raise InfeasiblePenaltyError(
+        raise ValueError(
             f"{problem.method} found no penalty with a positive definite fit. Pass penalty=."
         )
     # Of penalties that tie, as when they give one graph, the last shrinks the least.
@@ -149,6 +144,13 @@ def _information_scores(
 class _Fold:
     training: list[Array]
     held_out: list[Array]
+    moments: Sequence[Moment]
+
+    def held_out_matrices(self) -> Iterator[Array]:
+        """A missing cell counts as zero, so each pair is scaled up for the rows that it lacks."""
+        for rows, moment in zip(self.held_out, self.moments, strict=True):
+            matrix = rows.T @ rows / len(rows)
+            yield matrix if moment.shared is None else matrix * moment.n / moment.shared.clip(1)
 
 
 def _held_out_scores(
@@ -167,8 +169,8 @@ def _fit_fold(
 ) -> tuple[Solution, float]:
     fold, start = task
     solution = search.solve(fold.training, penalty, start)
-    pairs = zip(solution.matrices, fold.held_out, strict=True)
-    return solution, sum(len(z) * search.loss(fit, z.T @ z / len(z)) for fit, z in pairs)
+    losses = map(search.loss, solution.matrices, fold.held_out_matrices())
+    return solution, sum(len(z) * loss for z, loss in zip(fold.held_out, losses, strict=True))
 
 
 def _folds(problem: Problem, n_folds: int, rng: np.random.Generator) -> list[_Fold]:
@@ -181,7 +183,10 @@ def _folds(problem: Problem, n_folds: int, rng: np.random.Generator) -> list[_Fo
     n_folds = min(n_folds, smallest)
     check_size(problem.method, problem.p, (WORKING_COPIES + 7 * n_folds) * len(problem.moments))
     splits = [list(_splits(moment, n_folds, rng)) for moment in problem.moments]
-    return [_Fold(*map(list, zip(*fold, strict=True))) for fold in zip(*splits, strict=True)]
+    return [
+        _Fold([matrix for matrix, _ in fold], [rows for _, rows in fold], problem.moments)
+        for fold in zip(*splits, strict=True)
+    ]
 
 
 def _splits(
@@ -192,12 +197,14 @@ def _splits(
     for fold in range(n_folds):
         kept, held_out = [], []
         for rows, assigned in zip(moment.rows, assignments, strict=True):
-            centred = rows - rows[assigned != fold].mean(axis=0)
+            centred = rows - column_means(rows[assigned != fold])
             kept.append(centred[assigned != fold])
             held_out.append(centred[assigned == fold])
         training = np.vstack(kept)
-        matrix = training.T @ training / len(training)
+        matrix = (
+            moment.estimator(kept) if moment.estimator else training.T @ training / len(training)
+        )
         # A column that varies only in the held-out rows would have no variance.
         floor = moment.matrix.diagonal() / len(training)
         np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), floor))
-        yield matrix, np.vstack(held_out)
+        yield matrix, np.nan_to_num(np.vstack(held_out))

@@ -41,3 +41,13 @@ def assert_uniform(pvalues):
     """Bounds that 300 valid p-values on a grid of 1/20 miss about once in a thousand times."""
     assert np.mean(np.array(pvalues) <= 0.05) < 0.095
     assert 0.45 < np.mean(pvalues) < 0.61
+
+
+def true_gap(sample, precision, penalty):
+    """The duality gap, from the precision matrix alone."""
+    off = ~np.eye(len(sample), dtype=bool)
+    objective = np.vdot(sample, precision) - np.linalg.slogdet(precision)[1]
+    objective += np.sum(penalty * off * np.abs(precision))
+    slack = np.clip(np.linalg.inv(precision) - sample, -penalty, penalty)
+    dual = sample + off * np.where(precision != 0, penalty * np.sign(precision), slack)
+    return objective, objective - 2 * np.log(np.diag(np.linalg.cholesky(dual))).sum() - len(sample)

@@ -160,7 +160,6 @@ def test_a_column_that_varies_in_one_row_can_be_cross_validated():
     ("options", "message"),
     [
         ({"covariance": [[1, 0.5], [0.2, 1]]}, "not symmetric"),
-        ({"covariance": [[1, 2], [2, 1]]}, "indefinite.*eigenvalue -1"),
         ({"covariance": [[1, 0], [0, 0]]}, "'1'.*is constant"),
         ({"covariance": [[1, np.nan], [np.nan, 1]]}, "missing or infinite"),
         ({"covariance": np.ones((5, 2))}, "square"),
@@ -176,6 +175,12 @@ def test_a_column_that_varies_in_one_row_can_be_cross_validated():
 def test_bad_input(name, options, message):
     with pytest.raises(ValueError, match=message):
         getattr(covariance, name)(**options)
+
+
+@pytest.mark.parametrize("name", ["clime", "sparse_covariance", "banded", "daniels_kass"])
+def test_only_the_graphical_lasso_takes_an_indefinite_matrix(name):
+    with pytest.raises(ValueError, match=r"indefinite.*eigenvalue -1.*graphical_lasso"):
+        getattr(covariance, name)(covariance=[[1, 2], [2, 1]], n=10)
 
 
 def test_sparse_covariance_refuses_what_would_take_hours():

@@ -8,17 +8,7 @@ from bayeshd import ConvergenceWarning
 from bayeshd.covariance import graphical_lasso
 from bayeshd.covariance._blocks import independent_blocks
 from bayeshd.covariance._glasso_solver import solve_graphical_lasso
-from tests.covariance.helpers import chain, factor_model, groups
-
-
-def true_gap(sample, precision, penalty):
-    """The duality gap, from the precision matrix alone."""
-    off = ~np.eye(len(sample), dtype=bool)
-    objective = np.vdot(sample, precision) - np.linalg.slogdet(precision)[1]
-    objective += np.sum(penalty * off * np.abs(precision))
-    slack = np.clip(np.linalg.inv(precision) - sample, -penalty, penalty)
-    dual = sample + off * np.where(precision != 0, penalty * np.sign(precision), slack)
-    return objective, objective - 2 * np.log(np.diag(np.linalg.cholesky(dual))).sum() - len(sample)
+from tests.covariance.helpers import chain, factor_model, groups, true_gap
 
 
 # R glasso 1.11 at thr = 1e-11.
