@@ -10,7 +10,7 @@ from bayeshd.core.gram import Array
 from bayeshd.core.permutations import permutations
 from bayeshd.core.random import Seed
 from bayeshd.core.resampling import N_RESAMPLES, Null, Options
-from bayeshd.covariance._alignment import FEW_ROWS, align
+from bayeshd.covariance._alignment import FEW_ROWS
 from bayeshd.covariance._checks import pooled_deviations, within_rows
 from bayeshd.covariance._largest_entry import LargestEntry
 from bayeshd.covariance._testing import (
@@ -22,8 +22,7 @@ from bayeshd.results import TestResult
 
 # Resamples run in single precision. This margin makes them reach an observed value that they tie.
 TIE_MARGIN = 1 + 1e-4
-# n (mean - median)² / variance averages at most π/2 - 1 = 0.57 in a Gaussian group.
-MOST_MEAN_ASYMMETRY, MOST_ASYMMETRY = 0.7, 3.0
+MOST_QUANTILES = 128
 
 
 def cai_liu_xia(
@@ -80,17 +79,21 @@ def cai_liu_xia(
 
 
 def _permutable(centred: Array, sizes: tuple[int, ...]) -> list[Array]:
-    """Groups of standardised rows, left on their means where those agree with their medians.
+    """The groups, less their Hodges-Lehmann shift: the median difference between two rows.
 
-    Medians keep ties and resist skew. But they spread each true group evenly about zero, which
-    permuted groups are not, so that permutations of Gaussian rows would fall short of the data.
+    It resists skew, and keeps the ties of discrete columns. A difference of medians would not:
+    by chance it is often 1 in a binary column, and permuted groups then have three values.
     """
-    aligned = align(centred.copy(), sizes)
-    medians = [np.median(group, axis=0) for group in np.split(centred, sizes[:1])]
-    asymmetry = np.dot(sizes, np.square(medians)) / 2
-    if asymmetry.mean() > MOST_MEAN_ASYMMETRY:
-        return [aligned, centred] if len(centred) <= FEW_ROWS else [aligned]
-    return [np.where(asymmetry > MOST_ASYMMETRY, aligned, centred)]
+    first, second = (_quantiles(group) for group in np.split(centred, sizes[:1]))
+    shifts = np.array([np.median(a[:, None] - b) for a, b in zip(first.T, second.T, strict=True)])
+    aligned = centred - np.outer(np.repeat([sizes[1], -sizes[0]], sizes), shifts) / len(centred)
+    return [aligned, centred] if len(centred) <= FEW_ROWS else [aligned]
+
+
+def _quantiles(rows: Array) -> Array:
+    """Each column's values, evenly thinned if there are many."""
+    count = min(len(rows), MOST_QUANTILES)
+    return np.sort(rows, axis=0)[((np.arange(count) + 0.5) * len(rows) / count).astype(int)]
 
 
 def _extreme_value_law(statistic: float, p: int) -> tuple[float, str]:

@@ -120,6 +120,22 @@ def test_level_of_the_maximum_in_small_groups(law):
     assert 0.03 < np.mean(np.array(pvalues) <= 0.05) < 0.068
 
 
+def test_level_of_the_maximum_on_binary_columns():
+    rng = np.random.default_rng(13)
+    tables = rng.integers(2, size=(600, 32, 40))
+    shifted = ((x[:20], x[20:] + rng.normal(size=40)) for x in tables)
+    pvalues = [covariance.cai_liu_xia(*x, n_resamples=19, rng=rng).pvalue for x in shifted]
+    assert 0.02 < np.mean(np.array(pvalues) <= 0.05) < 0.075
+
+
+def test_the_maximum_finds_a_pair_of_binary_columns():
+    x, y = np.random.default_rng(14).integers(2, size=(2, 40, 10))
+    y[:, 3] = y[:, 7]
+    result = covariance.cai_liu_xia(x, y, rng=0)
+    assert result.pvalue < 0.01
+    assert result.details == {"variable_1": "3", "variable_2": "7"}
+
+
 def test_maximum_counts_ties_in_tiny_groups():
     x, y = np.random.default_rng(7).normal(size=(2, 4, 3))
     assert covariance.cai_liu_xia(x, 100 * y, rng=0).pvalue > 0.015
