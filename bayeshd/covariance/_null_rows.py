@@ -19,6 +19,7 @@ from bayeshd.core.gram import Array
 from bayeshd.core.projections import wishart_root
 from bayeshd.core.random import spawn
 from bayeshd.core.resampling import Options, batch_size_for
+from bayeshd.covariance._total_variance import variance_ratios
 
 # The chance that Gaussian rows are taken to have heavy tails, in each of two checks.
 FALSE_ALARM = 0.005
@@ -32,32 +33,33 @@ def simulate(
     centred: Array,
     options: Options,
     *,
+    scale_free: bool = False,
     frames: Array | None = None,
     zero_sums: bool = False,
 ) -> Array:
     """The statistic of stacks of centred null tables, whose covariance is the identity.
 
     It gets the tables times `frames` or, if there are none, any rotation of them. With
-    `zero_sums`, every row sums to zero and the identity is that of their subspace.
+    `zero_sums`, every row sums to zero and the identity is that of their subspace. A
+    `scale_free` statistic is spared the draw of each table's total variance.
     """
     centre_rng, rng = spawn(options.rng, 2)
     n, p = len(centred), centred.shape[1] - zero_sums
     kurtosis, gaussian_kurtosis = _kurtosis(centred, p)
     dispersion, gaussian_dispersion = _dispersion(centred, p)
     excess = max(0.0, dispersion - gaussian_dispersion)
-    lengths = _squared_lengths(centred)
+    lengths, from_medians = _squared_lengths(centred), centred - np.median(centred, axis=0)
+    about_medians = _squared_lengths(from_medians)
     # Far outliers drag the mean so that the other rows' distances from it say little about them.
     dragged = excess > 0 and np.median(lengths) < 2 * lengths.mean() / n
     if dragged or kurtosis > gaussian_kurtosis:
         # Signs must also turn about the bulk of a skewed or mostly constant variable.
-        errors = centred - np.median(centred, axis=0)
+        errors = from_medians
     else:
         errors = _errors(centred, p, excess / max(dispersion, 1.0), centre_rng)
     errors -= zero_sums * errors.mean(axis=1, keepdims=True)
     errors /= np.linalg.norm(errors)
     shares = _squared_lengths(errors)
-    # Heavy tails widen the law of the total variance, and by more than a sample of them shows.
-    widening = 1 + 3 * excess + max(0.0, kurtosis - gaussian_kurtosis)
     rotates = p >= LEAST_VARIABLES_TO_ROTATE and (kurtosis - 3) ** 2 / (2 * p) < ROTATION_ERROR
     if rotates and frames is not None:
         # A rotated row is needed only within the span of the frames.
@@ -81,7 +83,8 @@ def simulate(
     def draw(rng: np.random.Generator, size: int) -> Array:
         rows = (rotated if rotates else shuffled)(rng, size)
         rows -= rows.mean(axis=1, keepdims=True)
-        rows *= np.sqrt(rng.gamma(n * p / (2 * widening), 2 * widening, (size, 1, 1)))
+        ratios = np.ones(size) if scale_free else variance_ratios(about_medians, rng, size)
+        rows *= np.sqrt(n * p * ratios)[:, None, None]
         return rows if frames is None else rows @ frames
 
     cells = n * (width if frames is None else width + frames.shape[1])

@@ -168,5 +168,12 @@ def _within(grouped: Grouped, frames: Array, k: int, test: str, options: Options
         return chdtrc(degrees_of_freedom(hypothesis, k), statistics).mean(axis=1)
 
     centred = within_rows(grouped)
-    resampled = partial(simulate, mean_pvalue, centred, options, frames=frames)
+    resampled = partial(
+        simulate,
+        mean_pvalue,
+        centred,
+        options,
+        scale_free=hypothesis == "sphericity",
+        frames=frames,
+    )
     return mean_pvalue(centred[None] @ frames).item(), resampled, frames.shape[1] // k

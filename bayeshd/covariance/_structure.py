@@ -222,7 +222,7 @@ def uniform_correlation(
         "uniform",
         observed,
         chi_square_law(observed, degrees_of_freedom("uniform", p)),
-        lambda: simulate(simulated, rows, options, zero_sums=True),
+        lambda: simulate(simulated, rows, options, scale_free=True, zero_sums=True),
         null=options.null,
         assumption=INDEPENDENT,
         limit="many Gaussian rows",

@@ -77,13 +77,16 @@ def one_group(data: Sequence[Any], method: str, hypothesis: str) -> Grouped:
 
 
 def _observed_and_null(
-    grouped: Grouped, name: str, statistic: Statistic, options: Options
+    grouped: Grouped, name: str, hypothesis: str, statistic: Statistic, options: Options
 ) -> tuple[float, Callable[[], Array]]:
     gram, p = within_gram(grouped, name), grouped.p
 
     def resampled() -> Array:
         return simulate(
-            lambda rows: statistic(SimulatedTraces(rows, gram), p)[0], within_rows(grouped), options
+            lambda rows: statistic(SimulatedTraces(rows, gram), p)[0],
+            within_rows(grouped),
+            options,
+            scale_free=hypothesis == "sphericity",
         )
 
     return statistic(GroupTraces(gram, grouped.codes, 1), p).item(), resampled
@@ -94,7 +97,11 @@ def chi_squared_test(name: str, data: Any, options: Options) -> TestResult:
     method, hypothesis, formula = CHI_SQUARED[name]
     grouped = one_group([data], name, hypothesis)
     observed, resampled = _observed_and_null(
-        grouped, name, lambda t, p: formula(t.trace, t.trace_of_square, t.sizes - 1, p), options
+        grouped,
+        name,
+        hypothesis,
+        lambda t, p: formula(t.trace, t.trace_of_square, t.sizes - 1, p),
+        options,
     )
     df, notes = degrees_of_freedom(hypothesis, grouped.p), []
     if name == "nagao" and options.null == "analytic" and 5 * grouped.p > grouped.n:
@@ -142,7 +149,7 @@ def normal_test(
             return half * (p * square / trace**2 - 1)
         return half * ((square - 2 * trace) / p + 1)
 
-    observed, resampled = _observed_and_null(grouped, name, statistic, options)
+    observed, resampled = _observed_and_null(grouped, name, hypothesis, statistic, options)
     return calibrated(
         grouped,
         hypothesis,

@@ -72,6 +72,21 @@ def test_level_when_rows_differ_in_scale(name):
         assert_uniform(pvalues)
 
 
+@pytest.mark.parametrize("name", ["corrected", "czz identity"])
+@pytest.mark.parametrize("shape", [(15, 1), (15, 3), (60, 1)])
+def test_identity_on_a_few_lognormal_columns(name, shape):
+    rng = np.random.default_rng(10)
+    tables = rng.lognormal(size=(300, *shape)) / np.sqrt(np.e * (np.e - 1))
+    assert np.mean([TESTS[name](x, n_resamples=19, rng=rng).pvalue <= 0.05 for x in tables]) < 0.09
+
+
+@pytest.mark.parametrize(("n", "deviation"), [(60, 0.5), (60, 1.7), (15, 0.05), (15, 10)])
+def test_identity_sees_the_variance_of_one_gaussian_column(n, deviation):
+    tables = deviation * np.random.default_rng(11).normal(size=(40, n, 1))
+    pvalues = [TESTS["corrected"](x, n_resamples=99, rng=0).pvalue for x in tables]
+    assert np.mean(np.array(pvalues) <= 0.05) > 0.85
+
+
 def test_a_far_outlier_is_no_evidence():
     rng = np.random.default_rng(9)
     tables = rng.normal(size=(60, 20, 10))
