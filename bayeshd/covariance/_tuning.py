@@ -150,7 +150,9 @@ class _Fold:
         """A missing cell counts as zero, so each pair is scaled up for the rows that it lacks."""
         for rows, moment in zip(self.held_out, self.moments, strict=True):
             matrix = rows.T @ rows / len(rows)
-            yield matrix if moment.shared is None else matrix * moment.n / moment.shared.clip(1)
+            if moment.shared is not None:
+                matrix *= sum(map(len, moment.rows)) / moment.shared.clip(1)
+            yield matrix
 
 
 def _held_out_scores(

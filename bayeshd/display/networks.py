@@ -14,6 +14,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from numpy.typing import NDArray
 
 from bayeshd.display import plots
+from bayeshd.display.labels import short_names
 
 MOST_EDGES = 240
 MOST_NODE_LABELS = 40
@@ -65,7 +66,8 @@ def network(axes: Axes, edges: pd.DataFrame, positions: Mapping[str, Any], title
     axes.add_collection(lines)
     points = np.reshape(list(positions.values()), (-1, 2))
     axes.scatter(points[:, 0], points[:, 1], s=24 if labelled else 7, color="#333333", zorder=3)
-    for name, point in positions.items() if labelled else ():
+    names = short_names(list(positions), LONGEST_NAME) if labelled else []
+    for name, point in zip(names, positions.values(), strict=False):
         _label_outward(axes, name, point, crowded=crowded)
     keys = [
         Line2D([], [], color=plots.RED, label="positive"),
@@ -73,7 +75,7 @@ def network(axes: Axes, edges: pd.DataFrame, positions: Mapping[str, Any], title
     ]
     axes.legend(handles=keys, fontsize=8, ncols=2, frameon=False, loc=9, bbox_to_anchor=(0.5, 0.02))
     if labelled:
-        reach = 1.15 + 0.068 * max((len(_short(name)) for name in positions), default=0)
+        reach = 1.15 + 0.068 * max(map(len, names), default=0)
         axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     axes.set_axis_off()
     cut = f"strongest {MOST_EDGES} of " if len(edges) > MOST_EDGES else ""
@@ -86,17 +88,13 @@ def _arc(start: Any, end: Any) -> NDArray[np.float64]:
     return (1 - t) ** 2 * start + 2 * t * (1 - t) * 0.2 * (start + end) + t**2 * end
 
 
-def _short(name: str) -> str:
-    return name if len(name) <= LONGEST_NAME else f"{name[:4]}…{name[5 - LONGEST_NAME :]}"
-
-
 def _label_outward(axes: Axes, name: str, point: Any, *, crowded: bool) -> None:
     on_left = point[0] < -1e-6
     angle = math.degrees(math.atan2(point[1], point[0])) + 180 * on_left
     axes.text(
         1.08 * point[0],
         1.1 * point[1],
-        plots.literal(_short(name)),
+        plots.literal(name),
         rotation=angle if crowded else 0,
         rotation_mode="anchor",
         ha="right" if on_left else "left",
@@ -113,7 +111,7 @@ def matrix(
     np.fill_diagonal(shown, 0.0)
     limit = float(np.abs(shown).max()) or 1.0
     np.fill_diagonal(shown, np.nan)
-    plots.heat_map(axes, shown, list(map(_short, names)), limit=limit, legend=name)
+    plots.heat_map(axes, shown, short_names(names, LONGEST_NAME), limit=limit, legend=name)
     plots.label(
         axes, f"{name.capitalize()}s", f"{len(names)} of {p:,} variables" * (len(names) < p)
     )

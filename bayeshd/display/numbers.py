@@ -20,7 +20,7 @@ def format_number(value: object, digits: int = 3) -> str:
         return ""
     if 10 ** (digits - 1) <= abs(number) < 1e7:
         return f"{number:,.1f}".removesuffix(".0")
-    return f"{number:.{digits}g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+    return f"{number:z.{digits}g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
 
 
 def format_pvalue(pvalue: float, *, bound: bool = False, prefix: str = "") -> str:

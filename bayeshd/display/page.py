@@ -1,7 +1,6 @@
 """The one layout of every result, as text and as HTML."""
 
 import base64
-import io
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -108,9 +107,9 @@ def _section_text(section: Section) -> str:
 
 
 def _data_uri(figure: "Figure") -> str:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+    from bayeshd.display.fitting import svg
+
+    return "data:image/svg+xml;base64," + base64.b64encode(svg(figure).encode()).decode()
 
 
 @cache

@@ -10,6 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator
 from numpy.typing import ArrayLike
 
+from bayeshd.display import fitting
+from bayeshd.display.fitting import literal as literal
 from bayeshd.display.numbers import format_from_log
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
@@ -24,29 +26,38 @@ LONGEST_NAME_IN_TWO_COLUMNS = 18
 class NotebookFigure(Figure):
     """A figure that a notebook shows exactly once, and that pyplot does not keep alive."""
 
+    def _repr_svg_(self) -> str | None:
+        """Only if no installed font has some letter: the reader's browser may."""
+        return None if fitting.add_fallback_fonts(self) else fitting.svg(self)
+
     def _repr_png_(self) -> bytes:
         buffer = io.BytesIO()
         self.savefig(buffer, format="png")
         return buffer.getvalue()
 
 
-def literal(text: object) -> str:
-    """Users' text, kept from being read as mathematics."""
-    return str(text).replace("$", r"\$")
-
-
 def figure(
     *panels: Callable[[Axes], object], columns: int = 3, size: tuple[float, float] = (3.7, 3.2)
 ) -> Figure:
-    """A grid of panels, each of `size` inches and drawn by its function."""
+    """A grid of panels, each of `size` inches and drawn by its function.
+
+    Long names are cut and get more room, and titles and axis labels wrap.
+    """
     columns = min(columns, len(panels))
     rows = math.ceil(len(panels) / columns)
-    result = NotebookFigure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
-    for position, draw in enumerate(panels, start=1):
-        axes = result.add_subplot(rows, columns, position)
+    result = NotebookFigure(
+        figsize=(size[0] * columns, size[1] * rows), layout=fitting.WrappingLayout()
+    )
+    overhangs = np.zeros((rows, columns))
+    for position, draw in enumerate(panels):
+        axes = result.add_subplot(rows, columns, position + 1)
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(labelsize=9)
         draw(axes)
+        fitting.shorten_names(axes)
+        overhangs.flat[position] = max(0.0, fitting.name_inches(axes) - size[0] / 3)
+    result.set_figwidth(size[0] * columns + overhangs.max(axis=0).sum())
+    fitting.add_fallback_fonts(result)
     return result
 
 

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from bayeshd.display import plots
+from bayeshd.display.labels import short_names
 
 TOPIC_COLORS = (*plots.COLORS[:6], plots.COLORS[7], "#6a51a3")
 OTHER_COLOR = "#c4c8cf"
@@ -19,12 +20,11 @@ LONGEST_NAME = 28
 
 
 def shorten(name: object) -> str:
-    text = str(name)
-    return text if len(text) <= LONGEST_NAME else text[: LONGEST_NAME - 1] + "…"
+    return short_names([name], LONGEST_NAME)[0]
 
 
-def _tick_label(name: object) -> str:
-    return plots.literal(shorten(name))
+def _labels(names: Sequence[object]) -> list[str]:
+    return list(map(plots.literal, short_names(names, LONGEST_NAME)))
 
 
 def _color(topic: int) -> str:
@@ -40,10 +40,10 @@ def word_panels(topics: Mapping[int, tuple[float, pd.DataFrame]]) -> Figure:
         axes.barh(rows, table["estimate"], color=_color(topic), height=0.7)
         if "lower" in table:
             axes.hlines(rows, table["lower"], table["upper"], color="black", linewidth=1.2)
-        axes.set_yticks(rows, map(_tick_label, table["word"]), fontsize=8)
+        axes.set_yticks(rows, _labels(table["word"]), fontsize=8)
         axes.set_ylim(len(table) - 0.5, -0.5)
         axes.xaxis.set_major_locator(MaxNLocator(3))
-        plots.label(axes, f"Topic {topic} ({share:.1%})", "probability in the topic")
+        plots.label(axes, f"Topic {topic} ({share:z.1%})", "probability in the topic")
 
     height = 0.9 + 0.19 * max(len(table) for _, table in topics.values())
     panels = [partial(draw, topic) for topic in topics]
@@ -59,7 +59,7 @@ def mixtures(
     order = order[np.linspace(0, len(order) - 1, min(len(order), MOST_BARS)).round().astype(int)]
     coloured = min(len(names), len(TOPIC_COLORS))
     layers = list(proportions[order, :coloured].T)
-    labels = [f"{k}: {_tick_label(name)}" for k, name in enumerate(names[:coloured])]
+    labels = [f"{k}: {name}" for k, name in enumerate(_labels(names[:coloured]))]
     if len(names) > coloured:
         layers.append(proportions[order, coloured:].sum(axis=1))
         labels.append("other topics")
@@ -77,7 +77,7 @@ def mixtures(
         if groups is not None:
             edges = np.searchsorted(codes[order], np.arange(len(groups.categories) + 1))
             axes.vlines(edges[1:-1], 0, 1, color="white", linewidth=3)
-            axes.set_xticks((edges[1:] + edges[:-1]) / 2, map(_tick_label, groups.categories))
+            axes.set_xticks((edges[1:] + edges[:-1]) / 2, _labels(groups.categories))
             axes.tick_params(axis="x", length=0)
         shown = f"{len(order):,} of " if len(order) < len(proportions) else ""
         plots.label(axes, "Topic mixtures", f"{shown}{len(proportions):,} documents", "proportion")
