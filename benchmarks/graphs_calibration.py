@@ -10,9 +10,9 @@ import numpy as np
 
 import bayeshd as bhd
 from bayeshd.graphs import ColoredGraph
-from bayeshd.graphs._families import family_for
-from bayeshd.graphs._moments import moments_of
-from bayeshd.graphs._prior import GWishart
+from bayeshd.graphs.evidence.prior import GWishart
+from bayeshd.graphs.fitting.families import family_for
+from bayeshd.graphs.fitting.moments import moments_of
 from benchmarks.graphs_speed import BUTTERFLY, MIRROR, lattice, simulate
 from benchmarks.timing import show
 

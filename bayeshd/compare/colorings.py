@@ -15,11 +15,11 @@ from bayeshd.data import Samples, Shape
 from bayeshd.display.numbers import format_list, format_number
 from bayeshd.display.page import Page, Section
 from bayeshd.graphs import ColoredGraph
-from bayeshd.graphs._families import Kind, family_for
-from bayeshd.graphs._fit import fit_moments, warn_unless_converged
-from bayeshd.graphs._maxima import NoEstimateError
-from bayeshd.graphs._moments import moments_of
-from bayeshd.graphs._prior import DELTA, GWishart
+from bayeshd.graphs.evidence.prior import DELTA, GWishart
+from bayeshd.graphs.fitting.families import Kind, family_for
+from bayeshd.graphs.fitting.fit import fit_moments, warn_unless_converged
+from bayeshd.graphs.fitting.maxima import NoEstimateError
+from bayeshd.graphs.fitting.moments import moments_of
 from bayeshd.results import Result
 
 if TYPE_CHECKING:

@@ -13,9 +13,9 @@ from bayeshd.core.resampling import N_RESAMPLES, Null
 from bayeshd.data import Samples
 from bayeshd.display.page import Section
 from bayeshd.graphs import ColoredGraph, GraphFit, mean_bayes_factor, mean_test
-from bayeshd.graphs._families import Kind
-from bayeshd.graphs._partitions import Partition, as_classes
-from bayeshd.graphs._prior import DELTA
+from bayeshd.graphs.evidence.prior import DELTA
+from bayeshd.graphs.fitting.families import Kind
+from bayeshd.graphs.structure.partitions import Partition, as_classes
 from bayeshd.results import Comparison
 
 if TYPE_CHECKING:

@@ -114,7 +114,7 @@ def _with_known(grouped: Grouped, precision: Array) -> Callable[[Codes], Array]:
 
 
 def _with_clime(study: Study, penalty: float | None, ridge: float) -> Callable[[Codes], Array]:
-    from bayeshd.covariance._clime import solve_clime
+    from bayeshd.covariance.estimators.clime import solve_clime
 
     rows = np.hstack([block.values * block.scales for block in study.blocks()])
     n, p = rows.shape

@@ -8,12 +8,12 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayeshd.core.options import check_positive
-from bayeshd.graphs._families import Kind, family_for
-from bayeshd.graphs._graph import ColoredGraph
-from bayeshd.graphs._likelihood import block_precision
-from bayeshd.graphs._moments import Moments, moments_of, per_variable
-from bayeshd.graphs._partitions import Array, Labels, Partition, grouped
-from bayeshd.graphs._prior import DELTA, GWishart
+from bayeshd.graphs.evidence.prior import DELTA, GWishart
+from bayeshd.graphs.fitting.families import Kind, family_for
+from bayeshd.graphs.fitting.likelihood import block_precision
+from bayeshd.graphs.fitting.moments import Moments, moments_of, per_variable
+from bayeshd.graphs.structure.graph import ColoredGraph
+from bayeshd.graphs.structure.partitions import Array, Labels, Partition, grouped
 from bayeshd.models._colored_normal import PrecisionNormal, log_determinant
 from bayeshd.models._colored_wishart import ColoredGWishart, Cone, Whitened, entries_of, matrix_of
 from bayeshd.models._plan import Plan, attach_plan

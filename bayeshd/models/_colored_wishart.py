@@ -13,9 +13,9 @@ from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from pytensor.tensor.random.op import RandomVariable
 from scipy.linalg import null_space, solve_triangular
 
-from bayeshd.graphs._partitions import Array
-from bayeshd.graphs._pattern import Pattern
-from bayeshd.graphs._prior import GWishart
+from bayeshd.graphs.evidence.prior import GWishart
+from bayeshd.graphs.structure.partitions import Array
+from bayeshd.graphs.structure.pattern import Pattern
 from bayeshd.models._colored_normal import log_determinant
 
 

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayeshd as bhd
-from bayeshd.covariance import _clime, clime, graphical_lasso
-from bayeshd.covariance._clime_simplex import INFEASIBLE, SOLVED, follow_path
+from bayeshd.covariance import clime, graphical_lasso
+from bayeshd.covariance.estimators.clime import _is_optimal, _linear_program, solve_clime
+from bayeshd.covariance.estimators.solvers.clime_simplex import INFEASIBLE, SOLVED, follow_path
 from tests.covariance.helpers import chain, factor_model, groups
 
 
@@ -25,7 +26,7 @@ def test_matches_clime(sample, p, penalty, objective, n_edges):
     fit = clime(covariance=matrix, penalty=penalty)
     assert fit.objective == pytest.approx(objective, abs=1e-7)
     assert fit.n_edges == n_edges
-    np.testing.assert_allclose(_clime.solve_clime(matrix, penalty), fit.precision, atol=1e-9)
+    np.testing.assert_allclose(solve_clime(matrix, penalty), fit.precision, atol=1e-9)
 
 
 @given(st.integers(0, 9999), st.integers(5, 40), st.integers(2, 30), st.floats(0.01, 0.7))
@@ -35,18 +36,18 @@ def test_the_path_agrees_with_a_linear_program(seed, n, p, penalty):
     status, _, b, y = follow_path(matrix, 0, penalty, halfway[1] if halfway[0] == SOLVED else None)
     if status == INFEASIBLE:
         with pytest.raises(ValueError, match="infeasible"):
-            _clime._linear_program(matrix, 0, penalty)
+            _linear_program(matrix, 0, penalty)
     else:
-        assert _clime._is_optimal(matrix, 0, penalty, b, y)
-        assert not _clime._is_optimal(matrix, 0, penalty, 1.001 * b, y)
-        expected = np.abs(_clime._linear_program(matrix, 0, penalty)).sum()
+        assert _is_optimal(matrix, 0, penalty, b, y)
+        assert not _is_optimal(matrix, 0, penalty, 1.001 * b, y)
+        expected = np.abs(_linear_program(matrix, 0, penalty)).sum()
         assert np.abs(b).sum() == pytest.approx(expected, rel=1e-6)
 
 
 @pytest.mark.parametrize("penalty", [0.0, 0.05, 0.3])
 def test_matrices_full_of_ties(penalty):
     matrix = 0.5 * np.eye(20) + 0.5
-    expected = 20 * np.abs(_clime._linear_program(matrix, 0, penalty)).sum()
+    expected = 20 * np.abs(_linear_program(matrix, 0, penalty)).sum()
     assert clime(covariance=matrix, penalty=penalty).objective == pytest.approx(expected)
 
 

@@ -13,9 +13,9 @@ from bayeshd.core.gram import Gram
 from bayeshd.core.permutations import permutations
 from bayeshd.core.projections import PROJECTIONS
 from bayeshd.core.traces import GroupTraces
-from bayeshd.covariance import _scatters
-from bayeshd.covariance._alignment import aligned_blocks, untied
-from bayeshd.covariance._largest_entry import LargestEntry
+from bayeshd.covariance.tests import scatters
+from bayeshd.covariance.tests.alignment import aligned_blocks, untied
+from bayeshd.covariance.tests.largest_entry import LargestEntry
 from tests.covariance.helpers import assert_uniform, chain, factor_model, spiked_groups
 
 CLASSICAL = ["likelihood_ratio", "box_m", "wald", "corrected_likelihood_ratio"]
@@ -160,9 +160,9 @@ def test_both_ways_to_form_scatters_agree(monkeypatch):
         rng.normal(size=(2, 15, 3)),
         permutations(np.repeat([0, 1, 2], (6, 5, 4)))(rng, 7),
     )
-    by_products = _scatters.Scatters(tables.copy(), (6, 5, 4))(codes)
-    monkeypatch.setattr(_scatters, "MOST_OUTER_CELLS", 0)
-    np.testing.assert_allclose(_scatters.Scatters(tables, (6, 5, 4))(codes), by_products)
+    by_products = scatters.Scatters(tables.copy(), (6, 5, 4))(codes)
+    monkeypatch.setattr(scatters, "MOST_OUTER_CELLS", 0)
+    np.testing.assert_allclose(scatters.Scatters(tables, (6, 5, 4))(codes), by_products)
 
 
 def test_projections_to_full_rank_give_the_classical_tests():

@@ -6,8 +6,8 @@ from scipy.sparse.csgraph import connected_components
 
 from bayeshd import ConvergenceWarning
 from bayeshd.covariance import graphical_lasso
-from bayeshd.covariance._blocks import independent_blocks
-from bayeshd.covariance._glasso_solver import solve_graphical_lasso
+from bayeshd.covariance.estimators.solvers.blocks import independent_blocks
+from bayeshd.covariance.estimators.solvers.glasso_solver import solve_graphical_lasso
 from tests.covariance.helpers import chain, factor_model, groups, true_gap
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import bayeshd as bhd
 from bayeshd.covariance import graphical_lasso
-from bayeshd.covariance._correlations import pairwise_correlations
+from bayeshd.covariance.estimators.correlations import pairwise_correlations
 from tests.covariance.helpers import chain, factor_model, groups, true_gap
 
 LATENT = {

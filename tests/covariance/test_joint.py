@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from bayeshd import ConvergenceWarning
 from bayeshd.covariance import graphical_lasso, joint_graphical_lasso
-from bayeshd.covariance._joint_penalties import JointPenalty, shrink
+from bayeshd.covariance.estimators.solvers.joint_penalties import JointPenalty, shrink
 from tests.covariance.helpers import chain, factor_model, groups
 
 BY_SIZE = {"weights": "size", "standardize": False, "penalty": (0.1, 0.03)}

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from bayeshd import covariance
 from bayeshd.core.gram import Gram
 from bayeshd.core.traces import GroupTraces
-from bayeshd.covariance._structure_statistics import SimulatedTraces
+from bayeshd.covariance.tests.structure_statistics import SimulatedTraces
 from tests.covariance.helpers import assert_uniform, chain
 
 PROJECTED = partial(covariance.random_projection, n_projections=4, k=3)

@@ -4,11 +4,12 @@ import pytest
 from scipy import special, stats
 
 import bayeshd as bhd
-from bayeshd.graphs import ColoredGraph, _annealing, mean_bayes_factor
-from bayeshd.graphs._determinants import LogDeterminants
-from bayeshd.graphs._families import family_for
-from bayeshd.graphs._moments import moments_of
-from bayeshd.graphs._prior import GWishart
+from bayeshd.graphs import ColoredGraph, mean_bayes_factor
+from bayeshd.graphs.evidence import annealing
+from bayeshd.graphs.evidence.determinants import LogDeterminants
+from bayeshd.graphs.evidence.prior import GWishart
+from bayeshd.graphs.fitting.families import family_for
+from bayeshd.graphs.fitting.moments import moments_of
 from tests.graphs import helpers
 from tests.graphs.helpers import BUTTERFLY, FRETS, IRREGULAR, MARKS, correlated
 
@@ -93,7 +94,7 @@ def test_an_irregular_priors_constant_and_draws_against_plain_monte_carlo(kind):
 
 def test_a_cycle_has_no_closed_form_and_a_spent_budget_is_refused(monkeypatch):
     assert prior_for(correlated(9, 4), SQUARE)[0].exact_constant() is None
-    monkeypatch.setattr(_annealing, "BUDGET", 1e6)
+    monkeypatch.setattr(annealing, "BUDGET", 1e6)
     with pytest.raises(ValueError, match="did not converge"):
         bhd.rank_colorings(correlated(9, 4), [SQUARE])
 

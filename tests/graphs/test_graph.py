@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayeshd.graphs import ColoredGraph
-from bayeshd.graphs._symmetry import automorphisms
+from bayeshd.graphs.structure.symmetry import automorphisms
 from tests.graphs.helpers import (
     FRETS,
     IRREGULAR,

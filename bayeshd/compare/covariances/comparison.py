@@ -19,7 +19,7 @@ from bayeshd.core.options import check_count, check_positive, check_probability
 from bayeshd.core.permutations import permutations
 from bayeshd.core.random import Seed, as_seed, spawn
 from bayeshd.core.resampling import MOST_RESAMPLES, N_RESAMPLES, Options
-from bayeshd.covariance._testing import MOMENTS, calibrated
+from bayeshd.covariance.tests.testing import MOMENTS, calibrated
 from bayeshd.display.page import Section
 from bayeshd.results import Comparison, TestResult
 from bayeshd.results.bayes import CONCLUSIVE

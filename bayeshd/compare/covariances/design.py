@@ -11,8 +11,8 @@ from scipy.linalg import orth
 
 from bayeshd.core.gram import Array, Gram
 from bayeshd.core.permutations import Codes, design_codes, indicators
-from bayeshd.covariance._alignment import align, untied
-from bayeshd.covariance._checks import within_rows
+from bayeshd.covariance.checks import within_rows
+from bayeshd.covariance.tests.alignment import align, untied
 from bayeshd.data import Grouped, Samples, as_groups
 from bayeshd.means._study import centre_within, sums_by
 

@@ -14,7 +14,7 @@ from scipy.special import erf, erfc, logsumexp
 from bayeshd.compare.covariances.statistics import PAIRS, SPREAD, VARIANCES, WIDESPREAD
 from bayeshd.core.gram import Array
 from bayeshd.core.resampling import jackknife_error
-from bayeshd.covariance._testing import HYPOTHESES
+from bayeshd.covariance.tests.testing import HYPOTHESES
 from bayeshd.data import Shape
 from bayeshd.linear.sum_of_squares import log_widespread
 from bayeshd.linear.widespread import WIDESPREAD_SCALE

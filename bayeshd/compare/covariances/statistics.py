@@ -8,9 +8,9 @@ from bayeshd.core.gram import Array
 from bayeshd.core.permutations import indicators
 from bayeshd.core.resampling import batch_size_for
 from bayeshd.core.traces import GroupTraces
-from bayeshd.covariance._alignment import FEW_ROWS
-from bayeshd.covariance._checks import pooled_deviations
-from bayeshd.covariance._equality import syk_statistic
+from bayeshd.covariance.checks import pooled_deviations
+from bayeshd.covariance.tests.alignment import FEW_ROWS
+from bayeshd.covariance.tests.equality import syk_statistic
 from bayeshd.means._study import centre_within
 
 WIDESPREAD, SPREAD, VARIANCES, PAIRS = (

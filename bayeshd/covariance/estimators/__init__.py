@@ -1,0 +1,1 @@
+"""Estimators of covariance and precision matrices, their tuning and their results."""

@@ -1,0 +1,1 @@
+"""The optimisers behind the estimators, which take plain matrices."""

@@ -1,0 +1,206 @@
+"""Bien and Tibshirani's sparse covariance estimator, by block coordinate descent."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayeshd.core.compiled import jit
+from bayeshd.core.gram import Array
+from bayeshd.core.options import check_count, check_positive
+from bayeshd.core.random import Seed
+from bayeshd.covariance import linalg
+from bayeshd.covariance.checks import check_penalty, check_shrinkage
+from bayeshd.covariance.estimators.estimate import CovarianceEstimate, single_estimate
+from bayeshd.covariance.estimators.problem import Problem, single_problem
+from bayeshd.covariance.estimators.solvers.lasso import FAST, solve_lasso, times
+from bayeshd.covariance.estimators.solvers.solution import Solution
+from bayeshd.covariance.estimators.tuning import (
+    Criterion,
+    Search,
+    choose_penalty,
+    extended_bic,
+    penalty_path,
+)
+
+SINGULAR_SHRINKAGE = 0.1
+NEARLY_SINGULAR = 1e-4
+MOST_VARIABLES = 2000
+CELLS_PER_CALL = 2**26
+
+
+def sparse_covariance(
+    data: Any = None,
+    *,
+    covariance: Any = None,
+    n: int | None = None,
+    penalty: float | None = None,
+    standardize: bool | None = None,
+    shrinkage: float | None = None,
+    criterion: Criterion | None = None,
+    gamma: float = 0.5,
+    n_folds: int = 5,
+    tol: float = 1e-6,
+    max_iter: int = 10_000,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+    progressbar: bool = True,
+) -> CovarianceEstimate:
+    """A sparse, positive definite covariance matrix (Bien and Tibshirani 2011).
+
+    It minimises log det Σ + tr(Σ⁻¹S) + penalty · (the sum of |Σ_ij| over i ≠ j). A zero means that
+    two variables are uncorrelated. The problem is not convex: the result is the stationary point
+    that is reached from the diagonal of S.
+
+    Parameters
+    ----------
+    data, covariance, n, penalty, standardize, gamma, n_folds, rng, n_jobs, progressbar
+        As for `graphical_lasso`.
+    shrinkage : float, optional
+        The share by which S's off-diagonal entries are shrunk first, since a singular S has no
+        minimum. By default 0.1 if S is singular or nearly so, as when p ≥ n, and otherwise 0.
+    criterion : {"cv", "ebic"}, optional
+        By default, cross-validation if there are data.
+    tol : float
+        The largest violation of the stationarity conditions, relative to the precisions.
+    max_iter : int
+        The most sweeps over the columns.
+
+    Examples
+    --------
+    >>> import bayeshd as bhd
+    >>> fit = bhd.covariance.sparse_covariance(bhd.datasets.marks(), penalty=0.3)
+    >>> fit.n_edges, round(fit.objective, 4)
+    (8, 4.1965)
+    """
+    check_positive("tol", tol)
+    check_count("max_iter", max_iter)
+    problem = single_problem("sparse_covariance", data, covariance, n, standardize)
+    if problem.p > MOST_VARIABLES:
+        raise ValueError(
+            f"sparse_covariance takes at most {MOST_VARIABLES:,} variables, since each sweep "
+            f"costs p³ operations, and these data have {problem.p:,}. Keep fewer, or use "
+            "graphical_lasso or banded."
+        )
+    (matrix,), tuning = problem.matrices, None
+    share = _shrinkage(matrix, shrinkage)
+    if penalty is None:
+        largest = linalg.largest_off_diagonal(linalg.rescaled(matrix, 1 / matrix.diagonal()))
+        roughly = partial(_solve, shrinkage=share or shrinkage, tol=3e-3, max_iter=100)
+        ebic = partial(_ebic, problem, gamma)
+        search = Search(roughly, [penalty_path(largest)], linalg.covariance_loss, ebic)
+        tuning = choose_penalty(problem, search, criterion, n_folds, rng, n_jobs, progressbar)
+        penalty = tuning.penalty
+    penalty = check_penalty(penalty)
+    solution = _solve([matrix], penalty, None, shrinkage=share, tol=tol, max_iter=max_iter)
+    notes = (f"The sample covariances were first shrunk toward zero by {share:.0%}.",) * (share > 0)
+    return single_estimate(
+        "Sparse covariance estimation", "covariance", problem, solution, penalty, tuning, notes
+    )
+
+
+def _shrinkage(matrix: Array, given: float | None) -> float:
+    if given is None:
+        return SINGULAR_SHRINKAGE if linalg.smallest_eigenvalue(matrix) < NEARLY_SINGULAR else 0.0
+    if linalg.definite_factor(linalg.toward_diagonal(matrix, check_shrinkage(given))) is None:
+        raise ValueError(
+            "The covariance matrix is singular, as it is when p ≥ n, so sparse_covariance has no "
+            "minimum. Raise shrinkage= or leave it out."
+        )
+    return given
+
+
+def _ebic(problem: Problem, gamma: float, solution: Solution) -> float:
+    (matrix,), (n,), (estimate,) = problem.matrices, problem.sizes(), solution.matrices
+    deviance = n * linalg.covariance_loss(estimate, matrix)
+    return extended_bic(deviance, linalg.count_edges(estimate), n, problem.p, gamma)
+
+
+def _solve(
+    matrices: Sequence[Array],
+    penalty: float,
+    start: Solution | None,
+    *,
+    shrinkage: float | None,
+    tol: float,
+    max_iter: int,
+) -> Solution:
+    (matrix,) = matrices
+    p, deviations = len(matrix), np.sqrt(matrix.diagonal())
+    sample = linalg.unit_diagonal(linalg.toward_diagonal(matrix, _shrinkage(matrix, shrinkage)))
+    bounds = penalty * np.outer(deviations, deviations)
+    np.fill_diagonal(bounds, 0.0)
+    estimate = np.eye(p) if start is None else start.state.copy()
+    width = max(1, CELLS_PER_CALL // p**2)
+    for sweep in range(max_iter + 1):
+        precision = np.linalg.inv(estimate)
+        sandwich = precision @ sample @ precision
+        violation = _violation(estimate, precision, sandwich, bounds)
+        if violation <= tol or sweep == max_iter:
+            break
+        for j in range(0, p, width):
+            inner_tol = 0.01 * min(violation, 1.0)
+            _update_columns(sample, bounds, estimate, precision, sandwich, j, j + width, inner_tol)
+    objective = linalg.covariance_loss(estimate, sample) + np.vdot(bounds, np.abs(estimate))
+    objective += 2 * np.log(deviations).sum()
+    fitted = linalg.rescaled(estimate, deviations)
+    return Solution([fitted], float(objective), None, sweep, violation <= tol, estimate)
+
+
+def _violation(estimate: Array, precision: Array, sandwich: Array, bounds: Array) -> float:
+    gradient = precision - sandwich
+    excess = np.abs(gradient + bounds * np.sign(estimate)) - bounds * (estimate == 0)
+    return float(linalg.rescaled(excess, precision.diagonal() ** -0.5).max())
+
+
+@jit(fastmath=FAST)
+def _update_columns(
+    sample: Array,
+    bounds: Array,
+    estimate: Array,
+    precision: Array,
+    sandwich: Array,
+    first: int,
+    last: int,
+    tol: float,
+) -> None:
+    """Take each variable out of Ω and ΩSΩ, fit its covariances by a lasso, and put it back."""
+    p = len(sample)
+    fitted = np.empty(p)
+    for j in range(first, min(last, p)):
+        variance = 1 / precision[j, j]
+        _add_variable(sample, precision, sandwich, precision[j] * variance, variance, -1.0)
+        beta = estimate[j]
+        beta[j] = 0.0
+        target = times(precision, sample[j])
+        solve_lasso(sandwich, target, bounds[j] * variance, beta, j, tol * variance**0.5, fitted)
+        residual = -times(precision, beta)
+        residual[j] = 1.0
+        image, variance, explained = times(sample, residual), 0.0, 0.0
+        for i in range(p):
+            variance += residual[i] * image[i]
+            explained -= residual[i] * beta[i]
+            estimate[i, j] = beta[i]
+        estimate[j, j] = variance + explained
+        _add_variable(sample, precision, sandwich, residual, variance, 1.0)
+
+
+@jit(fastmath=FAST)
+def _add_variable(
+    sample: Array, precision: Array, sandwich: Array, residual: Array, variance: float, sign: float
+) -> None:
+    """Add sign · aa'/variance to Ω, where a is the variable's residual, and update ΩSΩ."""
+    p, weight = len(sample), sign / variance
+    image = times(sample, residual)
+    cross, spread = times(precision, image), 0.0
+    for i in range(p):
+        spread += residual[i] * image[i]
+    for i in range(p):
+        cross[i] += weight * spread / 2 * residual[i]
+    for i in range(p):
+        a, c = weight * residual[i], weight * cross[i]
+        if a != 0 or c != 0:
+            for k in range(p):
+                precision[i, k] += a * residual[k]
+                sandwich[i, k] += a * cross[k] + c * residual[k]

@@ -1,0 +1,1 @@
+"""The named tests of covariance matrices, and their null distributions."""

@@ -1,0 +1,123 @@
+"""Tables that one group's rows could as well have been, if their covariance were spherical.
+
+Each row keeps its distance from the centre, and so its share of any heavy tail, and gets a new
+direction. Distances from the sample mean would not do, since centring ties the rows together and
+evens out their lengths. The centre is drawn instead from the law of the true mean given the data.
+For Gaussian rows that restores independent errors, which makes a test of sphericity exact.
+
+The new direction comes from shuffling the row's entries and their signs, which keeps the tails of
+single variables too. Where those cannot matter it comes from a rotation, which is much quicker.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import chdtri, ndtri
+
+from bayeshd.core.gram import Array
+from bayeshd.core.projections import wishart_root
+from bayeshd.core.random import spawn
+from bayeshd.core.resampling import Options, batch_size_for
+from bayeshd.covariance.tests.total_variance import variance_ratios
+
+# The chance that Gaussian rows are taken to have heavy tails, in each of two checks.
+FALSE_ALARM = 0.005
+# Rotation makes coordinates Gaussian, which may change a statistic's variance by this share.
+ROTATION_ERROR = 0.02
+LEAST_VARIABLES_TO_ROTATE = 50
+
+
+def simulate(
+    statistic: Callable[[Array], Array],
+    centred: Array,
+    options: Options,
+    *,
+    scale_free: bool = False,
+    frames: Array | None = None,
+    zero_sums: bool = False,
+) -> Array:
+    """The statistic of stacks of centred null tables, whose covariance is the identity.
+
+    It gets the tables times `frames` or, if there are none, any rotation of them. With
+    `zero_sums`, every row sums to zero and the identity is that of their subspace. A
+    `scale_free` statistic is spared the draw of each table's total variance.
+    """
+    centre_rng, rng = spawn(options.rng, 2)
+    n, p = len(centred), centred.shape[1] - zero_sums
+    kurtosis, gaussian_kurtosis = _kurtosis(centred, p)
+    dispersion, gaussian_dispersion = _dispersion(centred, p)
+    excess = max(0.0, dispersion - gaussian_dispersion)
+    lengths, from_medians = _squared_lengths(centred), centred - np.median(centred, axis=0)
+    about_medians = _squared_lengths(from_medians)
+    # Far outliers drag the mean so that the other rows' distances from it say little about them.
+    dragged = excess > 0 and np.median(lengths) < 2 * lengths.mean() / n
+    if dragged or kurtosis > gaussian_kurtosis:
+        # Signs must also turn about the bulk of a skewed or mostly constant variable.
+        errors = from_medians
+    else:
+        errors = _errors(centred, p, excess / max(dispersion, 1.0), centre_rng)
+    errors -= zero_sums * errors.mean(axis=1, keepdims=True)
+    errors /= np.linalg.norm(errors)
+    shares = _squared_lengths(errors)
+    rotates = p >= LEAST_VARIABLES_TO_ROTATE and (kurtosis - 3) ** 2 / (2 * p) < ROTATION_ERROR
+    if rotates and frames is not None:
+        # A rotated row is needed only within the span of the frames.
+        frames = np.linalg.qr(frames, mode="r")
+    width = len(frames) if frames is not None else min(n, p) if rotates else centred.shape[1]
+
+    def rotated(rng: np.random.Generator, size: int) -> Array:
+        if frames is None:
+            rows, unseen = wishart_root(rng, size, p, n).swapaxes(1, 2), np.zeros((size, n))
+        else:
+            rows = rng.standard_normal((size, n, width))
+            unseen = 2 * rng.standard_gamma((p - width) / 2, (size, n))
+        return rows * np.sqrt(shares / (_squared_lengths(rows) + unseen))[..., None]
+
+    def shuffled(rng: np.random.Generator, size: int) -> Array:
+        rows = rng.permuted(np.broadcast_to(errors, (size, *errors.shape)), axis=2)
+        if not zero_sums:
+            rows *= 2 * rng.integers(2, size=rows.shape, dtype=np.int8) - 1
+        return rows
+
+    def draw(rng: np.random.Generator, size: int) -> Array:
+        rows = (rotated if rotates else shuffled)(rng, size)
+        rows -= rows.mean(axis=1, keepdims=True)
+        ratios = np.ones(size) if scale_free else variance_ratios(about_medians, rng, size)
+        rows *= np.sqrt(n * p * ratios)[:, None, None]
+        return rows if frames is None else rows @ frames
+
+    cells = n * (width if frames is None else width + frames.shape[1])
+    return replace(options, rng=rng).resample(statistic, draw, batch_size_for(4 * cells))
+
+
+def _squared_lengths(rows: Array) -> Array:
+    return np.einsum("...j,...j->...", rows, rows)
+
+
+def _kurtosis(centred: Array, p: int) -> tuple[float, float]:
+    """The mean kurtosis of the entries within a row, and the most that Gaussian rows would have."""
+    squares = np.square(centred)
+    squares /= np.maximum(squares.sum(axis=1, keepdims=True), 1e-300)
+    variance = 24 * (p - 1) / ((p + 4) * (p + 6) * len(centred))
+    limit = p / (p + 2) * (3 - ndtri(FALSE_ALARM) * np.sqrt(variance))
+    return float(np.vdot(squares, squares)) * squares.shape[1] / len(squares), limit + 1e-9
+
+
+def _dispersion(centred: Array, p: int) -> tuple[float, float]:
+    """The variance of the squared lengths over its Gaussian mean, and the most due to chance."""
+    lengths, df = _squared_lengths(centred), (len(centred) - 1) / (1 + 6 / p)
+    return np.var(lengths / lengths.mean(), ddof=1) * p / 2, chdtri(df, FALSE_ALARM) / df
+
+
+def _errors(centred: Array, p: int, reliability: float, rng: np.random.Generator) -> Array:
+    """The rows less a draw of their true mean, about which short rows say the most.
+
+    `reliability` is the share of the variation in their lengths that is put down to their scales.
+    """
+    n, lengths = len(centred), _squared_lengths(centred)
+    # Centring draws each squared length toward their mean.
+    variances = 1 + reliability * (lengths / lengths.mean() - 1) * (n - 1) / (n - 2)
+    weights = 1 / np.maximum(variances, 1 / n)
+    deviation = np.sqrt(lengths.sum() / rng.chisquare((n - 1) * p) / weights.sum())
+    return centred - rng.normal(weights @ centred / weights.sum(), deviation)

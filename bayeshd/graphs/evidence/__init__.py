@@ -1,0 +1,1 @@
+"""Tests and marginal likelihoods for colored graphs."""

@@ -1,0 +1,1 @@
+"""Colored graphs and what follows from them alone, without data."""
