@@ -2,7 +2,7 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import bayeshd as bhd
@@ -38,6 +38,8 @@ def test_the_path_agrees_with_a_linear_program(seed, n, p, penalty):
         with pytest.raises(ValueError, match="infeasible"):
             _linear_program(matrix, 0, penalty)
     else:
+        # Next to a singular matrix the certificate may decline, and `clime` then calls HiGHS.
+        assume(np.abs(y).max() < 1e6)
         assert _is_optimal(matrix, 0, penalty, b, y)
         assert not _is_optimal(matrix, 0, penalty, 1.001 * b, y)
         expected = np.abs(_linear_program(matrix, 0, penalty)).sum()

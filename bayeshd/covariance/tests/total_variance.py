@@ -10,9 +10,9 @@ import numpy as np
 
 from bayeshd.core.gram import Array
 
-# No midpoint of this bracket is zero, where the formulas are 0/0.
-SHAPES = -4.0, 5.0
-HALVINGS = 16
+# Lengths have no long left tail, so g is not negative.
+SHAPES = 0.0, 5.0
+HALVINGS = 15
 
 
 def variance_ratios(lengths: Array, rng: np.random.Generator, size: int) -> Array:
