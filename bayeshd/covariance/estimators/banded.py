@@ -13,7 +13,7 @@ from bayeshd.core.random import Seed
 from bayeshd.covariance.estimators.estimate import CovarianceEstimate, single_estimate
 from bayeshd.covariance.estimators.problem import Problem, single_problem
 from bayeshd.covariance.estimators.solvers.solution import Solution
-from bayeshd.covariance.estimators.tuning import Search, choose_penalty
+from bayeshd.covariance.estimators.tuning import Search, choose_penalty, each
 from bayeshd.covariance.linalg import make_definite
 
 BANDWIDTH_RATIO = 1.15
@@ -60,7 +60,7 @@ def banded(
     tuning = None
     if penalty is None:
         risk = partial(_unbiased_risk, problem)
-        search = Search(_band, [_bandwidths(problem.p)], _squared_error, risk, "sure", False)
+        search = Search(_band, [_bandwidths(problem.p)], each(_squared_error), risk, "sure", False)
         tuning = choose_penalty(problem, search, criterion, n_folds, rng, n_jobs, progressbar)
         penalty = tuning.penalty
     check_count("penalty, the bandwidth,", penalty, least=0)

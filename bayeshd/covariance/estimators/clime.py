@@ -16,7 +16,13 @@ from bayeshd.covariance.estimators.graphical_lasso import graph_ebic
 from bayeshd.covariance.estimators.problem import Problem, single_problem
 from bayeshd.covariance.estimators.solvers.clime_simplex import INFEASIBLE, SOLVED, follow_path
 from bayeshd.covariance.estimators.solvers.solution import InfeasiblePenaltyError, Solution
-from bayeshd.covariance.estimators.tuning import Criterion, Search, choose_penalty, penalty_path
+from bayeshd.covariance.estimators.tuning import (
+    Criterion,
+    Search,
+    choose_penalty,
+    each,
+    penalty_path,
+)
 from bayeshd.covariance.linalg import (
     definite_factor,
     make_definite,
@@ -77,7 +83,7 @@ def clime(
     if penalty is None:
         share = _tuning_shrinkage(problem) if shrinkage is None else share
         solve, path = partial(_solve, shrinkage=share), penalty_path(0.9, fine=True)
-        search = Search(solve, [path], precision_loss, graph_ebic(problem, gamma))
+        search = Search(solve, [path], each(precision_loss), graph_ebic(problem, gamma))
         tuning = choose_penalty(problem, search, criterion, n_folds, rng, n_jobs, progressbar)
         penalty = tuning.penalty
     solution = _solve(problem.matrices, penalty, None, shrinkage=share, advise=True)

@@ -21,6 +21,7 @@ from bayeshd.covariance.estimators.tuning import (
     Criterion,
     Search,
     choose_penalty,
+    each,
     extended_bic,
     penalty_path,
 )
@@ -118,7 +119,7 @@ def graphical_lasso(
         largest = largest_off_diagonal(moment.matrix / _weights(moment))
         path = penalty_path(largest, fine=criterion == "ebic")
         solve = partial(_solve_roughly, _weights(moment), moment.is_plain)
-        search = Search(solve, [path], precision_loss, graph_ebic(problem, gamma))
+        search = Search(solve, [path], each(precision_loss), graph_ebic(problem, gamma))
         tuning = choose_penalty(problem, search, criterion, n_folds, rng, n_jobs, progressbar)
         penalty = tuning.penalty
     if (penalty := check_penalty(penalty)) == 0:

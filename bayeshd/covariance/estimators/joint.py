@@ -15,8 +15,9 @@ from bayeshd.covariance.estimators.estimate import estimates
 from bayeshd.covariance.estimators.fit import fit_fields
 from bayeshd.covariance.estimators.joint_estimate import JointEstimate
 from bayeshd.covariance.estimators.problem import Problem, joint_problem
+from bayeshd.covariance.estimators.solvers.guo import solve_guo
 from bayeshd.covariance.estimators.solvers.joint_penalties import JointPenalty
-from bayeshd.covariance.estimators.solvers.joint_solver import solve_convex, solve_guo
+from bayeshd.covariance.estimators.solvers.joint_solver import solve_convex
 from bayeshd.covariance.estimators.solvers.solution import Solution
 from bayeshd.covariance.estimators.tuning import (
     Criterion,
@@ -32,7 +33,7 @@ METHODS = {
     "guo": "Guo's joint graphical lasso",
 }
 SIMILARITY_RATIOS = {"fused": (0.05, 0.3, 2.0), "group": (0.2, 1.0, 5.0)}
-TUNING_GAP_PER_VARIABLE = 1e-3
+TUNING_TOLERANCE_PER_VARIABLE = {"fused": 1e-5, "group": 1e-5, "guo": 1e-3}
 
 
 def joint_graphical_lasso(
@@ -104,10 +105,13 @@ def joint_graphical_lasso(
     solve = partial(_solve, kind, group_weights, bool(fuse_diagonal))
     if penalty is None:
         search = Search(
-            partial(solve, tol=TUNING_GAP_PER_VARIABLE * problem.p, max_iter=500),
+            partial(
+                solve, tol=TUNING_TOLERANCE_PER_VARIABLE[kind] * problem.p, max_iter=500, rough=True
+            ),
             _paths(problem, kind, group_weights),
-            linalg.precision_loss,
+            _losses,
             partial(_ebic, problem, gamma),
+            is_smooth=kind != "guo",
         )
         tuning = choose_penalty(problem, search, criterion, n_folds, rng, n_jobs, progressbar)
         penalty = tuning.penalty
@@ -129,11 +133,21 @@ def _solve(
     *,
     tol: float,
     max_iter: int,
+    rough: bool = False,
 ) -> Solution:
     if kind == "guo":
         return solve_guo(matrices, weights, penalty, start, tol=tol, max_iter=max_iter)
-    joint = JointPenalty(penalty[0], penalty[1], kind == "fused", fuse_diagonal)
-    return solve_convex(matrices, weights, joint, start, tol=tol, max_iter=max_iter)
+    joint = JointPenalty(float(penalty[0]), float(penalty[1]), kind == "fused", fuse_diagonal)
+    return solve_convex(matrices, weights, joint, start, tol=tol, max_iter=max_iter, rough=rough)
+
+
+def _losses(solution: Solution, samples: Sequence[Array]) -> list[float]:
+    """Each group's Gaussian loss, without factorising again what the solver has."""
+    if solution.log_determinants is None:
+        return list(map(linalg.precision_loss, solution.matrices, samples))
+    return list(
+        np.subtract(list(map(np.vdot, solution.matrices, samples)), solution.log_determinants)
+    )
 
 
 def _weights(problem: Problem, weights: Any) -> Array:
@@ -187,7 +201,7 @@ def _paths(problem: Problem, kind: str, weights: Array) -> list[list[Any]]:
 def _ebic(problem: Problem, gamma: float, solution: Solution) -> float:
     """An edge is counted once for each distinct nonzero value that the groups give it."""
     sizes, fits = problem.sizes(), solution.matrices
-    deviance = float(np.dot(sizes, list(map(linalg.precision_loss, fits, problem.matrices))))
+    deviance = float(np.dot(sizes, _losses(solution, problem.matrices)))
     free = sum(
         linalg.count_edges(fit * np.all([fit != other for other in fits[:g]], axis=0))
         for g, fit in enumerate(fits)

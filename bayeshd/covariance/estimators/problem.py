@@ -30,7 +30,7 @@ from bayeshd.covariance.linalg import rescaled, unit_diagonal
 from bayeshd.data import Grouped, as_groups
 
 WORKING_COPIES = 7
-JOINT_COPIES = 36
+JOINT_COPIES = 8
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,7 @@ from bayeshd.covariance.estimators.tuning import (
     Criterion,
     Search,
     choose_penalty,
+    each,
     extended_bic,
     penalty_path,
 )
@@ -89,7 +90,7 @@ def sparse_covariance(
         largest = linalg.largest_off_diagonal(linalg.rescaled(matrix, 1 / matrix.diagonal()))
         roughly = partial(_solve, shrinkage=share or shrinkage, tol=3e-3, max_iter=100)
         ebic = partial(_ebic, problem, gamma)
-        search = Search(roughly, [penalty_path(largest)], linalg.covariance_loss, ebic)
+        search = Search(roughly, [penalty_path(largest)], each(linalg.covariance_loss), ebic)
         tuning = choose_penalty(problem, search, criterion, n_folds, rng, n_jobs, progressbar)
         penalty = tuning.penalty
     penalty = check_penalty(penalty)

@@ -1,7 +1,7 @@
 """Choose a penalty along warm-started paths, by cross-validation or an information criterion."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -20,6 +20,7 @@ from bayeshd.covariance.estimators.solvers.solution import InfeasiblePenaltyErro
 
 type Criterion = Literal["cv", "ebic"]
 type Solver = Callable[[Sequence[Array], Any, Solution | None], Solution]
+type Losses = Callable[[Solution, Sequence[Array]], Iterable[float]]
 
 PATH_RANGE = 1e-3
 COARSE_STEPS, FINE_STEPS = 30, 90
@@ -32,16 +33,18 @@ TIE = 1e-9
 class Search:
     """How one estimator is tuned.
 
-    `solve(matrices, penalty, start)` fits, `loss(estimate, held_out_matrix)` judges a fold, and
-    `information(solution)` judges a fit to all rows. Each path runs from sparse to dense.
+    `solve(matrices, penalty, start)` fits, `losses(solution, held_out_matrices)` judges a fold,
+    and `information(solution)` judges a fit to all rows. Each path runs from sparse to dense. If
+    the held-out score `is_smooth`, a path ends as soon as that has fallen twice and then risen.
     """
 
     solve: Solver
     paths: Sequence[Sequence[Any]]
-    loss: Callable[[Array, Array], float]
+    losses: Losses
     information: Callable[[Solution], float]
     information_name: str = "ebic"
     stops_early: bool = True
+    is_smooth: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +56,11 @@ class Tuning:
     scores: pd.DataFrame
     seed: int | None = None
     notes: tuple[str, ...] = ()
+
+
+def each(loss: Callable[[Array, Array], float]) -> Losses:
+    """The losses of a solution's matrices, from that of one estimate against one matrix."""
+    return lambda solution, samples: map(loss, solution.matrices, samples)
 
 
 def penalty_path(largest: float, *, fine: bool = False) -> list[float]:
@@ -89,7 +97,7 @@ def choose_penalty(
         problem.sizes()
         seed, name = None, criterion.upper()
         scorer = partial(_information_scores, search, problem.matrices)
-    trials = _trials(search, scorer)
+    trials = _trials(search, scorer, search.is_smooth and criterion == "cv")
     if progressbar:
         trials = track(trials, sum(map(len, search.paths)), "Choosing the penalty")
     scores = pd.DataFrame(list(trials), columns=["path", "penalty", "score"])
@@ -106,7 +114,7 @@ def choose_penalty(
 
 
 def _trials(
-    search: Search, scorer: Callable[[Sequence[Any]], Iterator[float]]
+    search: Search, scorer: Callable[[Sequence[Any]], Iterator[float]], is_smooth: bool
 ) -> Iterator[tuple[int, Any, float]]:
     """Follow each path until it has clearly passed its best, since dense fits cost the most."""
     for number, path in enumerate(search.paths):
@@ -115,10 +123,16 @@ def _trials(
             for penalty, score in zip(path, scorer(path), strict=True):
                 yield number, penalty, score
                 scores.append(score)
-                if search.stops_early and _is_past_best(path, scores):
+                if (is_smooth and _has_turned(scores)) or (
+                    search.stops_early and _is_past_best(path, scores)
+                ):
                     break
         except InfeasiblePenaltyError:
             continue
+
+
+def _has_turned(scores: Sequence[float]) -> bool:
+    return len(scores) > 3 and scores[-4] > scores[-3] > min(scores) == scores[-2] < scores[-1]
 
 
 def _is_past_best(path: Sequence[Any], scores: Sequence[float]) -> bool:
@@ -142,7 +156,7 @@ def _information_scores(
 
 @dataclass(frozen=True, eq=False)
 class _Fold:
-    training: list[Array]
+    training: Any
     held_out: list[Array]
     moments: Sequence[Moment]
 
@@ -171,7 +185,7 @@ def _fit_fold(
 ) -> tuple[Solution, float]:
     fold, start = task
     solution = search.solve(fold.training, penalty, start)
-    losses = map(search.loss, solution.matrices, fold.held_out_matrices())
+    losses = search.losses(solution, list(fold.held_out_matrices()))
     return solution, sum(len(z) * loss for z, loss in zip(fold.held_out, losses, strict=True))
 
 
@@ -186,7 +200,7 @@ def _folds(problem: Problem, n_folds: int, rng: np.random.Generator) -> list[_Fo
     check_size(problem.method, problem.p, (WORKING_COPIES + 7 * n_folds) * len(problem.moments))
     splits = [list(_splits(moment, n_folds, rng)) for moment in problem.moments]
     return [
-        _Fold([matrix for matrix, _ in fold], [rows for _, rows in fold], problem.moments)
+        _Fold(np.stack([matrix for matrix, _ in fold]), [rows for _, rows in fold], problem.moments)
         for fold in zip(*splits, strict=True)
     ]
 

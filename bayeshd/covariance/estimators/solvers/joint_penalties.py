@@ -25,7 +25,7 @@ def shrink(point: Array, scales: Array, penalty: JointPenalty, result: Array) ->
     values, work, order = np.empty(groups), np.empty(groups), np.empty(groups, np.intp)
     total = 0.0
     for i in range(p):
-        for j in range(i + 1):
+        for j in range(p):
             step, largest = scales[i] * scales[j], 0.0
             sparsity = penalty.sparsity if i != j else 0.0
             coupled = i != j or (penalty.fused and penalty.fuse_diagonal)
@@ -35,25 +35,46 @@ def shrink(point: Array, scales: Array, penalty: JointPenalty, result: Array) ->
                 largest = max(largest, abs(values[g]))
             if largest <= step * sparsity:
                 for g in range(groups):
-                    result[g, i, j] = result[g, j, i] = 0.0
+                    result[g, i, j] = 0.0
                 continue
-            if penalty.fused and similarity > 0:
-                _fuse(values, step * similarity, work, order)
-            squares = 0.0
+            shrink_values(values, step * sparsity, step * similarity, penalty.fused, work, order)
             for g in range(groups):
-                values[g] -= min(max(values[g], -step * sparsity), step * sparsity)
-                squares += values[g] ** 2
-            charge, kept = 0.0, 1.0
-            if not penalty.fused and squares > 0:
-                kept = max(0.0, 1 - step * similarity / np.sqrt(squares))
-                charge = similarity * kept * np.sqrt(squares)
-            for g in range(groups):
-                result[g, i, j] = result[g, j, i] = kept * values[g]
-                charge += sparsity * kept * abs(values[g])
-                for h in range(g if penalty.fused else 0):
-                    charge += similarity * abs(values[g] - values[h])
-            total += step * (charge if i == j else 2 * charge)
+                result[g, i, j] = values[g]
+            total += step * charge_for(values, sparsity, similarity, penalty.fused)
     return total
+
+
+@jit(error_model="numpy", inline="always")
+def shrink_values(
+    values: Array, sparsity: float, similarity: float, fused: bool, work: Array, order: Array
+) -> None:
+    """The proximal map of one entry's values in the groups, in place."""
+    if fused and len(values) == 2:
+        middle, half = (values[0] + values[1]) / 2, (values[0] - values[1]) / 2
+        half -= min(max(half, -similarity), similarity)
+        values[0], values[1] = middle + half, middle - half
+    elif fused and similarity > 0:
+        _fuse(values, similarity, work, order)
+    squares = 0.0
+    for g in range(len(values)):
+        values[g] -= min(max(values[g], -sparsity), sparsity)
+        squares += values[g] ** 2
+    if not fused and squares > 0:
+        kept = max(0.0, 1 - similarity / np.sqrt(squares))
+        for g in range(len(values)):
+            values[g] *= kept
+
+
+@jit(error_model="numpy", inline="always")
+def charge_for(values: Array, sparsity: float, similarity: float, fused: bool) -> float:
+    """The penalty on one entry."""
+    sizes = squares = gaps = 0.0
+    for g in range(len(values)):
+        sizes += abs(values[g])
+        squares += values[g] ** 2
+        for h in range(g):
+            gaps += abs(values[g] - values[h])
+    return sparsity * sizes + similarity * (gaps if fused else np.sqrt(squares))
 
 
 @jit(error_model="numpy", inline="always")

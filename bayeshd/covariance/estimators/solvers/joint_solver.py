@@ -1,26 +1,37 @@
-"""Solvers for the joint graphical lassos."""
+"""The fused and group graphical lassos: sweeps over the variables, then splitting if they stall."""
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from bayeshd.core.gram import Array
 from bayeshd.covariance import linalg
-from bayeshd.covariance.estimators.solvers.anderson import Anderson
 from bayeshd.covariance.estimators.solvers.blocks import independent_blocks, place, submatrix
-from bayeshd.covariance.estimators.solvers.glasso_solver import solve_graphical_lasso
+from bayeshd.covariance.estimators.solvers.joint_columns import update_columns
 from bayeshd.covariance.estimators.solvers.joint_penalties import JointPenalty, shrink
+from bayeshd.covariance.estimators.solvers.joint_splitting import certify, split
 from bayeshd.covariance.estimators.solvers.lasso import Indices
+from bayeshd.covariance.estimators.solvers.relaxation import Relaxation
 from bayeshd.covariance.estimators.solvers.solution import Solution
 
-FIRST_STAGE = 6
-GROWTH = 3
-STEP = 0.5
-RELAXATION = 1.6
-GUO_RIDGE = 0.1
-GUO_FLOOR = 1e-10
+CELLS_PER_CALL = 2**19
+INNER_SHARE = 0.05
+LEAST_INNER_TOLERANCE = 1e-28
+PATIENCE = 20
+# Copying out a block costs more than carrying a few idle variables along.
+NEARLY_ALL = 0.85
+
+
+@dataclass(frozen=True, eq=False)
+class _Iterate:
+    """Each group's Ω, and a W that is feasible for `penalty`."""
+
+    precisions: Array
+    covariances: Array
+    penalty: JointPenalty | None = None
+    is_connected: bool = False
 
 
 def solve_convex(
@@ -31,127 +42,136 @@ def solve_convex(
     *,
     tol: float,
     max_iter: int,
+    rough: bool = False,
 ) -> Solution:
-    """The fused or group graphical lasso, to a duality gap of `tol`."""
-    p, samples = len(matrices[0]), np.stack(matrices)
-    # Variables are linked exactly where the penalty cannot absorb the gradient at zero.
-    precisions, duals = np.empty_like(samples), np.zeros_like(samples)
-    shrink(samples * weights[:, None, None], np.ones(p), penalty, precisions)
-    blocks = independent_blocks(precisions.any(axis=0))
-    precisions[:] = 0.0
-    objective, gap, n_iter = 0.0, 0.0, 0
+    """Solve to a duality gap of `tol`. `start` is a solution at a larger penalty, and is used up.
+
+    A `rough` solution is only positive definite, and its last sweep moved it by less than `tol`.
+    """
+    samples = np.asarray(matrices)
+    p, whole = samples.shape[1], start.state if start else _empty_graph(samples)
+    blocks = [np.arange(p)] if whole.is_connected else _blocks(samples, weights, penalty)
+    fits = []
     for block in blocks:
-        part = _blocks_of(samples, block)
-        if start is None:
-            point, dual = _empty_graph(part, weights, penalty)
-        else:
-            point, dual = _blocks_of(start.matrices, block), _blocks_of(start.state, block)
-        fit = _split(part, weights, penalty, point, dual, tol * len(block) / p, max_iter)
-        for g in range(len(weights)):
-            place(precisions[g], block, fit.matrices[g])
-            place(duals[g], block, fit.state[g])
-        objective, gap = objective + (fit.objective or 0.0), gap + (fit.duality_gap or 0.0)
-        n_iter = max(n_iter, fit.n_iter)
-    return Solution(list(precisions), objective, max(gap, 0.0), n_iter, gap <= tol, duals)
+        parts = (_part(array, block) for array in (whole.precisions, whole.covariances))
+        iterate, share = _Iterate(*parts, whole.penalty), tol * len(block) / p  # type: ignore[call-arg, arg-type]
+        fits.append(
+            _solve_block(_part(samples, block), weights, penalty, iterate, share, max_iter, rough)
+        )
+        for g in range(len(weights) if len(block) < p else 0):
+            place(whole.precisions[g], block, iterate.precisions[g])
+            place(whole.covariances[g], block, iterate.covariances[g])
+    gap = sum(fit.duality_gap or 0.0 for fit in fits)
+    return Solution(
+        list(whole.precisions),
+        None if rough else sum(fit.objective or 0.0 for fit in fits),
+        None if rough else max(gap, 0.0),
+        max(fit.n_iter for fit in fits),
+        gap <= tol,
+        _Iterate(whole.precisions, whole.covariances, penalty, len(blocks) == 1),
+        np.sum([fit.log_determinants for fit in fits], axis=0),
+    )
 
 
-def _blocks_of(matrices: Iterable[Array], block: Indices) -> Array:
+def _empty_graph(samples: Array) -> _Iterate:
+    precisions, covariances = np.zeros((2, *samples.shape))
+    _diagonals(covariances)[:] = _diagonals(samples)
+    _diagonals(precisions)[:] = 1 / _diagonals(samples)
+    return _Iterate(precisions, covariances)
+
+
+def _diagonals(matrices: Array) -> Array:
+    return np.einsum("gii->gi", matrices)
+
+
+def _blocks(samples: Array, weights: Array, penalty: JointPenalty) -> list[Indices]:
+    """Variables are linked exactly where the penalty cannot absorb the gradient at zero."""
+    p, excess = samples.shape[1], samples * weights[:, None, None]
+    shrink(excess, np.ones(p), penalty, excess)
+    blocks = independent_blocks(excess.any(axis=0))
+    return [np.arange(p)] if max(map(len, blocks)) > NEARLY_ALL * p else blocks
+
+
+def _part(matrices: Array, block: Indices) -> Array:
+    if len(block) == matrices.shape[1]:
+        return matrices
     return np.stack([submatrix(matrix, block) for matrix in matrices])
 
 
-def _empty_graph(samples: Array, weights: Array, penalty: JointPenalty) -> tuple[Array, Array]:
-    """Diagonal precision matrices, and the feasible dual point nearest to their gradient."""
-    identity = np.eye(samples.shape[1])
-    dual, excess = weights[:, None, None] * (identity - 1) * samples, np.empty_like(samples)
-    shrink(dual, np.ones(len(identity)), penalty, excess)
-    return identity / np.einsum("gii->gi", samples)[:, None], dual - excess
-
-
-def _split(
+def _solve_block(
     samples: Array,
     weights: Array,
     penalty: JointPenalty,
-    point: Array,
-    dual: Array,
+    iterate: _Iterate,
     tol: float,
     max_iter: int,
+    rough: bool,
 ) -> Solution:
-    """Douglas-Rachford splitting (ADMM) with Anderson acceleration.
-
-    It runs in stages of growing length. Each rescales the variables so that the precision
-    matrices have diagonals near 1, which lets one step size suit any units and penalty.
-    """
-    w, done, length = weights[:, None, None], 0, FIRST_STAGE
-    dense, step, gap_per_residual = point, STEP / weights.mean(), 1.0
-    while True:
-        sizes = np.exp(np.log(np.einsum("gii->gi", dense)).mean(axis=0))
-        units = np.outer(sizes**0.5, sizes**0.5)
-        pull, scales = step * w * samples * units, np.sqrt(step * sizes)
-        z = point / units + step * dual * units
-        sparse, accelerator = np.empty_like(z), Anderson(z.size)
-        for left in range(min(length, max_iter - done), 0, -1):
-            charge = shrink(z, scales, penalty, sparse) / step
-            dense = _likelihood_prox(2 * sparse - z - pull, step * weights)
-            residual, done = dense - sparse, done + 1
-            distance = float(np.vdot(residual, residual)) / step**2
-            if left == 1 or distance * gap_per_residual <= tol:
-                # (z - sparse)/step is a subgradient of the penalty, and so a feasible dual point.
-                point, dual = sparse * units, (z - sparse) / (step * units)
-                objective = charge + weights @ list(map(linalg.precision_loss, point, samples))
-                gap = objective - _dual_value(samples + dual / w, weights)
-                if gap <= tol or done == max_iter:
-                    # Cut short, the sparse iterate may be indefinite. The dense one never is.
-                    point = point if np.isfinite(objective) else dense * units
-                    return Solution(list(point), objective, gap, done, state=dual)
-                gap_per_residual = min(0.5 * gap / max(distance, 1e-300), 10 * gap_per_residual)
-            z = accelerator.next_point(z, RELAXATION * residual)
-        dense, length = dense * units, GROWTH * length
+    """Leaves the solution in `iterate`."""
+    done, gap_per_change, fit = 0, 0.1, None
+    for change, moved in _sweeps(samples, weights, penalty, iterate, max_iter - 1):
+        done += 1
+        if rough and moved <= tol:
+            logs = [linalg.log_determinant(linalg.cholesky(part)) for part in iterate.precisions]
+            if np.isfinite(logs).all():
+                return Solution([], n_iter=done, log_determinants=logs)
+        # The gap costs four factorisations, so wait until the sweep's change predicts success.
+        elif not rough and change * gap_per_change <= tol:
+            fit = certify(samples, weights, penalty, iterate.precisions, iterate.covariances)
+            if (gap := fit.duality_gap or 0.0) <= tol:
+                break
+            gap_per_change = min(gap / max(change, 1e-300), 30 * gap_per_change)
+    else:
+        fit = split(
+            samples, weights, penalty, iterate.precisions, iterate.covariances, tol, max_iter - done
+        )
+    iterate.precisions[:], iterate.covariances[:] = fit.matrices, fit.state
+    return Solution(
+        [], fit.objective, fit.duality_gap, done + fit.n_iter, log_determinants=fit.log_determinants
+    )
 
 
-def _likelihood_prox(centres: Array, steps: Array) -> Array:
-    """For each group, the Ω that minimises |Ω - centre|²/2 - step log det Ω."""
-    values, vectors = np.linalg.eigh(centres)
-    larger = (np.abs(values) + np.sqrt(values**2 + 4 * steps[:, None])) / 2
-    vectors *= np.sqrt(np.where(values > 0, larger, steps[:, None] / larger))[:, None]
-    return vectors @ vectors.swapaxes(1, 2)
-
-
-def _dual_value(covariances: Array, weights: Array) -> float:
-    logs = [linalg.log_determinant(linalg.cholesky(matrix)) for matrix in covariances]
-    return float(weights @ logs + weights.sum() * covariances.shape[1])
-
-
-def solve_guo(
-    matrices: Sequence[Array],
-    weights: Array,
-    penalty: float,
-    start: Solution | None,
-    *,
-    tol: float,
-    max_iter: int,
-) -> Solution:
-    """Guo's square-root penalty, by weighted graphical lassos on its tangent.
-
-    An edge that has left every group never returns, so each penalty starts from ridge inverses,
-    and `start` only speeds up the first lassos.
-    """
-    precisions = [np.linalg.inv(m + GUO_RIDGE * np.diag(m.diagonal())) for m in matrices]
-    floor = GUO_FLOOR * linalg.rescaled(np.ones(()), sum(m.diagonal() for m in matrices) ** -0.5)
-    fits: list[Any] = start.state if start else [None] * len(matrices)
-    sizes = sum(np.abs(precision + precision.T) / 2 for precision in precisions)
-    objective, gain, first, n_iter = math.inf, 1.0, None, 0
-    while gain > tol and n_iter < max_iter:
-        slopes = penalty / (2 * np.sqrt(np.maximum(sizes, floor)))
-        inner_tol = max(0.01 * min(gain, 1.0), 0.1 * tol)
-        fits = [
-            solve_graphical_lasso(matrix, slopes / weight, fit, tol=inner_tol, max_iter=max_iter)
-            for matrix, weight, fit in zip(matrices, weights, fits, strict=True)
+def _sweeps(
+    samples: Array, weights: Array, penalty: JointPenalty, iterate: _Iterate, most: int
+) -> Iterator[tuple[float, float]]:
+    """How far each sweep moved W and Ω. They end early if they fail, or if they crawl."""
+    if not (kept := _feasible_share(samples, weights, penalty, iterate.penalty)):
+        return
+    covariances, precisions, p = iterate.covariances, iterate.precisions, samples.shape[1]
+    covariances -= samples
+    covariances *= kept
+    covariances += samples
+    diagonals, width = _diagonals(precisions).copy(), max(1, CELLS_PER_CALL // p)
+    reach = _reach(penalty, len(weights)) / (weights @ _diagonals(samples).max(axis=1))
+    inner_tol, relaxation, changes = (2 * INNER_SHARE * min(reach, 1.0)) ** 2, Relaxation(), []
+    for _ in range(most):
+        arrays = samples, weights, penalty, covariances, precisions, diagonals
+        steps = [
+            update_columns(*arrays, j, j + width, inner_tol, relaxation.momentum)
+            for j in range(0, p, width)
         ]
-        precisions, first, n_iter = [fit.matrices[0] for fit in fits], first or fits, n_iter + 1
-        sizes = sum(map(np.abs, precisions))
-        roots = np.sqrt(sizes)
-        losses = weights @ list(map(linalg.precision_loss, precisions, matrices))
-        previous, objective = objective, float(losses + penalty * (roots.sum() - roots.trace()))
-        gain = max(abs(previous - objective), inner_tol)
-    converged = gain <= tol and all(fit.converged for fit in fits)
-    return Solution(precisions, objective, None, n_iter, converged, first)
+        change, moved = map(float, np.sum(steps, axis=0))
+        if not math.isfinite(change):
+            return
+        yield change, moved
+        changes.append(change)
+        if len(changes) > PATIENCE and not change < changes[-PATIENCE] / 2:
+            return
+        relaxation.observe(change)
+        inner_tol = max(min(inner_tol, INNER_SHARE**2 * change / p**2), LEAST_INNER_TOLERANCE)
+
+
+def _reach(penalty: JointPenalty, groups: int) -> float:
+    """A gradient that the penalty absorbs in all groups at once, whatever its signs."""
+    return penalty.sparsity + (0.0 if penalty.fused else penalty.similarity / math.sqrt(groups))
+
+
+def _feasible_share(
+    samples: Array, weights: Array, penalty: JointPenalty, previous: JointPenalty | None
+) -> float:
+    """How much of W - S can stay. A mixture of W and S is positive definite if that is not zero."""
+    if previous is None:
+        largest = max(weights * list(map(linalg.largest_off_diagonal, samples)))
+        return min(1.0, _reach(penalty, len(weights)) / largest) if largest else 1.0
+    pairs = zip(penalty[:2], previous[:2], strict=True)
+    return min([1.0, *(new / old for new, old in pairs if old)])

@@ -28,7 +28,7 @@ def solve_lasso(
             size += 1
     for _ in range(MOST_ROUNDS):
         size = _solve_working_set(gram, target, penalty, beta, active[:size], tol)
-        _combine_rows(gram, beta, active[:size], fitted)
+        combine_rows(gram, beta, active[:size], fitted)
         violations = 0
         for i in range(p):
             excess[i] = abs(target[i] - fitted[i]) - penalty[i]
@@ -40,11 +40,11 @@ def solve_lasso(
             if excess[i] > tol and beta[i] == 0 and i != skip:
                 active[end] = i
                 end += 1
-        size += _keep_worst(active[size:end], excess, max(LEAST_ADMITTED, size))
+        size += keep_worst(active[size:end], excess, max(LEAST_ADMITTED, size))
 
 
 @jit(fastmath=FAST)
-def _combine_rows(gram: Array, beta: Array, active: Indices, fitted: Array) -> None:
+def combine_rows(gram: Array, beta: Array, active: Indices, fitted: Array) -> None:
     """Four rows at a time, since the loop is bound by loads and stores of `fitted`."""
     fitted[:] = 0.0
     whole = len(active) - len(active) % 4
@@ -60,7 +60,7 @@ def _combine_rows(gram: Array, beta: Array, active: Indices, fitted: Array) -> N
 
 
 @jit()
-def _keep_worst(candidates: Indices, excess: Array, most: int) -> int:
+def keep_worst(candidates: Indices, excess: Array, most: int) -> int:
     """Move about `most` of the worst violators to the front, without sorting, and count them."""
     count = len(candidates)
     while count > most:

@@ -21,3 +21,4 @@ class Solution:
     n_iter: int = 0
     converged: bool = True
     state: Any = None
+    log_determinants: Any = None
