@@ -1,15 +1,22 @@
-"""Speed and memory of the colored-graph fits and of the default test.
+"""Speed and memory of the colored-graph fits, the search and the default test.
 
-gRc is on CRAN only, so it is not run here. The targets are half of the times recorded for the
-scoring method of gRc 0.5.1 on one thread, which include setting up the model, as these do.
+Run as `python -m benchmarks.graphs_speed [--peers]`. `--peers` needs R with the package gRc, whose
+scoring method is timed on the same data. Fits are CPU times, and include setting up the model.
 """
+
+import argparse
+import subprocess
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
 
 import bayeshd as bhd
 from bayeshd.graphs import ColoredGraph
-from benchmarks.timing import best_time, cold_run, show
+from benchmarks.timing import best_time, cold_run, cpu_time, show
 
 BUTTERFLY = [
     ("mechanics", "vectors"),
@@ -21,6 +28,13 @@ BUTTERFLY = [
 ]
 MIRROR = {"mechanics": "statistics", "statistics": "mechanics"}
 MIRROR |= {"vectors": "analysis", "analysis": "vectors"}
+R_TIMER = """
+suppressMessages(library(gRc)); x <- read.table("x"); kind <- commandArgs(TRUE)
+run <- function() rcox(vcc = vcc, ecc = ecc, data = x, type = kind, method = "scoring")
+seconds <- function(times) sum(system.time(for (i in 1:times) run())[1:2]) / times
+invisible(seconds(2)); times <- ceiling(0.05 / max(seconds(2), 0.001))
+cat(min(replicate(4, seconds(times))))
+"""
 
 
 def lattice(rows: int, columns: int) -> nx.Graph:
@@ -39,12 +53,34 @@ def dealt(items: list, count: int) -> list[list]:
     return [items[k::count] for k in range(count)]
 
 
-def time_fits(name: str, data: object, classes: tuple, recorded: dict[str, float]) -> None:
-    for kind, milliseconds in recorded.items():
-        seconds = best_time(lambda k=kind: bhd.graphs.fit(data, ColoredGraph(*classes), kind=k), 15)
-        show(
-            f"{name}, {kind} (gRc {milliseconds:g} ms)", 1e3 * seconds, "ms", most=milliseconds / 2
-        )
+def time_in_grc(data: np.ndarray, classes: tuple, kind: str) -> float:
+    def r_list(groups: list) -> str:
+        if isinstance(groups, list | tuple):
+            maker = "c" if isinstance(groups, tuple) else "list"
+            return f"{maker}({','.join(map(r_list, groups))})"
+        return f'"V{groups + 1}"'
+
+    with tempfile.TemporaryDirectory() as folder:
+        np.savetxt(Path(folder, "x"), data)
+        lists = f"vcc <- {r_list(classes[0])}\necc <- {r_list(classes[1])}\n"
+        Path(folder, "timer.R").write_text(lists + R_TIMER)
+        return float(subprocess.check_output(["Rscript", "timer.R", kind], cwd=folder, text=True))
+
+
+def time_fits(name: str, data: np.ndarray, classes: tuple, kinds: tuple, peers: bool) -> None:
+    for kind in kinds:
+        seconds = cpu_time(lambda k=kind: bhd.graphs.fit(data, ColoredGraph(*classes), kind=k), 30)
+        show(f"{name}, {kind}", 1e3 * seconds, "ms")
+        if peers:
+            theirs = time_in_grc(data, classes, kind)
+            show(f"  against gRc ({1e3 * theirs:.3g} ms)", theirs / seconds, "x", least=5)
+
+
+def time_search(p: int) -> None:
+    noise = np.random.default_rng(0).normal(size=(10 * p, p + 1))
+    start, chain = time.process_time(), ColoredGraph.from_group(nx.path_graph(p), [])
+    steps = bhd.graphs.search(noise[:, 1:] + 0.5 * noise[:, :-1], chain, progressbar=False).steps
+    show(f"search, p = {p}, {len(steps) - 1} steps", time.process_time() - start, "s", most=5)
 
 
 def large_lattice() -> None:
@@ -58,22 +94,22 @@ def default_test() -> None:
     bhd.graphs.mean_test(bhd.datasets.marks(), graph, means=graph.vertex_classes)
 
 
-def main() -> None:
-    vertices = [["mechanics", "statistics"], ["vectors", "analysis"], ["algebra"]]
-    edges = [BUTTERFLY[:2], BUTTERFLY[2:4], BUTTERFLY[4:5], BUTTERFLY[5:]]
-    time_fits(
-        "marks, 7 colors", bhd.datasets.marks(), (vertices, edges), {"rcon": 1.6, "rcor": 2.6}
-    )
-    for name, network, colors, rcon, rcor in (
-        ("cycle", nx.cycle_graph(50), 2, 11, 12),
-        ("lattice", lattice(5, 10), 2, 10, 10),
-        ("cycle", nx.cycle_graph(200), 5, 37, 58),
-        ("lattice", lattice(10, 20), 2, 33, 51),
+def main(peers: bool) -> None:
+    fits, both = partial(time_fits, peers=peers), ("rcon", "rcor")
+    edges = [[(0, 1), (0, 2)], [(1, 2), (2, 4)], [(2, 3)], [(3, 4)]]
+    fits("marks, 7 colors", bhd.datasets.marks().values, ([[0, 4], [1, 3], [2]], edges), both)
+    for name, network, colors in (
+        ("cycle", nx.cycle_graph(50), 2),
+        ("lattice", lattice(5, 10), 2),
+        ("cycle", nx.cycle_graph(200), 5),
+        ("lattice", lattice(10, 20), 2),
     ):
         data, edges = simulate(network, 300), dealt(list(network.edges), colors)
         label = f"{name}, p = {len(network)}"
-        time_fits(label, data, ([list(network)], edges), {"rcon": rcon, "rcor": rcor})
-        time_fits(f"{label}, irregular", data, (dealt(list(network), 3), edges), {"rcor": rcor})
+        fits(label, data, ([list(network)], edges), both)
+        fits(f"{label}, irregular", data, (dealt(list(network), 3), edges), ("rcor",))
+    for p in (40, 80):
+        time_search(p)
     show("default test on marks", best_time(default_test), "s", most=1)
     module = "import benchmarks.graphs_speed as b"
     show("the same in a new process, with imports", cold_run(f"{module}; b.default_test()")[0], "s")
@@ -83,4 +119,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", action="store_true")
+    main(parser.parse_args().peers)

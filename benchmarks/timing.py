@@ -7,16 +7,27 @@ import time
 from collections.abc import Callable
 
 
-def best_time(call: Callable[[], object], repeats: int = 5, *, warm_up: bool = True) -> float:
+def best_time(
+    call: Callable[[], object],
+    repeats: int = 5,
+    *,
+    warm_up: bool = True,
+    clock: Callable[[], float] = time.perf_counter,
+) -> float:
     """The least wall-clock seconds of several calls."""
     if warm_up:
         call()
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         call()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
+
+
+def cpu_time(call: Callable[[], object], repeats: int = 5, *, warm_up: bool = True) -> float:
+    """The least CPU seconds of several calls, which other work on the machine disturbs less."""
+    return best_time(call, repeats, warm_up=warm_up, clock=time.process_time)
 
 
 def peak_megabytes(*, children: bool = False) -> float:

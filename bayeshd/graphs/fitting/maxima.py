@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayeshd.core.resampling import batch_size_for
+from bayeshd.covariance.linalg import cholesky
 from bayeshd.display.numbers import format_list
 from bayeshd.graphs.fitting.families import Rcon
 from bayeshd.graphs.fitting.likelihood import Objective
@@ -31,13 +32,20 @@ def find_maxima(
     covariance: Array | None,
     names: list[str],
     *,
+    guess: Array | None = None,
     n_starts: int | None = None,
     max_iter: int = MAX_ITER,
     tol: float = TOLERANCE,
 ) -> Solution:
-    """The distinct local maxima that the starts reach, the highest first."""
+    """The distinct local maxima that the starts reach, the highest first.
+
+    `guess` is a precision matrix of the model to start from, if it is positive definite.
+    """
     _check_variation(objective, names)
-    starts = _first_start(objective, covariance)
+    if guess is not None and cholesky(guess) is not None:
+        starts = objective.family.parameters(objective.family.pattern.entries(guess[None]))
+    else:
+        starts = _first_start(objective, covariance)
     n_starts = n_starts or (RCOR_STARTS if objective.blocks is None else JOINT_STARTS)
     if n_starts > 1 and (objective.blocks is not None or not objective.family.is_linear):
         starts = np.concatenate([starts, _other_starts(objective, starts, n_starts - 1)])

@@ -1,11 +1,14 @@
 """Stepwise search among colored graphs."""
 
+import math
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 import pandas as pd
 
+from bayeshd.core.cost import check_cost
 from bayeshd.core.options import check_choice, check_count
 from bayeshd.core.parallel import parallel_map, track
 from bayeshd.display.page import Page, Section
@@ -14,14 +17,16 @@ from bayeshd.graphs.fitting.fit import fit_moments, warn_unless_converged
 from bayeshd.graphs.fitting.fit_result import GraphFit
 from bayeshd.graphs.fitting.maxima import NoEstimateError
 from bayeshd.graphs.fitting.moments import moments_of
-from bayeshd.graphs.fitting.moves import MOVES
+from bayeshd.graphs.fitting.moves import MOVES, Move
+from bayeshd.graphs.fitting.outlook import Outlook, outlooks
 from bayeshd.graphs.structure.graph import ColoredGraph
-from bayeshd.graphs.structure.partitions import Partition, as_classes
+from bayeshd.graphs.structure.partitions import Array, Partition, as_classes
 from bayeshd.results import Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+LEAST_GAIN = 1e-6
 SELECTED = "The graph was chosen with these data, so tests and intervals in it are too optimistic."
 
 
@@ -92,10 +97,11 @@ def search(
         Add an edge, drop an edge class, join two classes, or split one member from a class.
     criterion : {"bic", "aic"}
     n_candidates : int
-        How many moves of each type are fitted at each step. Wald and score statistics pick them.
+        How many moves of each type compete at each step. Wald and score statistics pick them. For
+        RCON with free means, only those are fitted that a bound does not rule out.
     max_steps : int
     n_jobs, progressbar
-        Workers share the candidates of a step, which pays from about a hundred variables.
+        Workers share the candidates that have no bound, which pays from about a hundred variables.
 
     Examples
     --------
@@ -115,37 +121,57 @@ def search(
     family_for(graph, kind)
     classes = None if means is None else as_classes(means, "means")
     moments = moments_of(data, graph, "graphs.search")
+    is_bounded = kind == "rcon" and graph._blocks(classes).max() + 1 == len(moments.mean)
+    _check_cost(graph, max_steps, 1 if is_bounded else len(moves) * n_candidates)
 
-    def fitted(other: ColoredGraph) -> GraphFit:
+    def fitted(other: ColoredGraph, guess: Array | None = None) -> GraphFit:
         sample, family = moments.ordered_for(other), family_for(other, kind)
-        return fit_moments(sample, other, family, kind, other._blocks(classes))
+        guess = None if guess is None else guess[sample.columns[:, None], sample.columns]
+        return fit_moments(sample, other, family, kind, other._blocks(classes), guess=guess)
 
     skipped: set[ColoredGraph] = set()
     best, notes = fitted(graph), [SELECTED]
+    charge = math.log(moments.n) if criterion == "bic" else 2.0
 
-    def attempt(other: ColoredGraph) -> GraphFit | None:
+    def attempt(current: GraphFit, task: tuple[Move, Outlook]) -> tuple[str, ColoredGraph, Any]:
+        (words, other), guess = task[0].build(), task[1].guess
         try:
-            return fitted(other)
+            guess = None if guess is None else current._moments.in_data_order(guess)
+            return words, other, fitted(other, guess)
         except NoEstimateError:
+            return words, other, None
+
+    def better_neighbor(current: GraphFit) -> tuple[str, str, GraphFit] | None:
+        """Fit the moves that have no bound, then the others from the most hopeful, while any is."""
+        found = [(name, move) for name in moves for move in MOVES[name](current, n_candidates)]
+        if not found:
             return None
+        views = [Outlook()] * len(found)
+        if is_bounded and current.converged:
+            views = outlooks(current, [move for _, move in found])
+        sizes = current.n_parameters + np.array([-1 if move.ties else 1 for _, move in found])
+        floors = charge * sizes - 2 * np.array([view.ceiling for view in views])
+        order, unbounded = np.argsort(floors, kind="stable"), int(np.isinf(floors).sum())
+        record, winner = (getattr(current, criterion) - LEAST_GAIN, len(found)), None
+        for batch in filter(len, [order[:unbounded], *order[unbounded:, None]]):
+            if floors[batch[0]] > record[0]:
+                break
+            tasks = [(found[k][1], views[k]) for k in batch]
+            fits = parallel_map(partial(attempt, current), tasks, n_jobs=n_jobs)
+            for k, (words, other, fit) in zip(batch, fits, strict=True):
+                if fit is None:
+                    skipped.add(other)
+                elif (getattr(fit, criterion), k) < record:
+                    record, winner = (getattr(fit, criterion), k), (found[k][0], words, fit)
+        return winner
 
-    def neighbors(current: GraphFit) -> Iterator[tuple[str, str, GraphFit]]:
-        found = [(m, *pair) for m in moves for pair in islice(MOVES[m](current), n_candidates)]
-        fits = parallel_map(attempt, [other for _, _, other in found], n_jobs=n_jobs)
-        for (move, words, other), fit in zip(found, fits, strict=True):
-            if fit is None:
-                skipped.add(other)
-            else:
-                yield move, words, fit
-
-    def walk(step: tuple[str, str, GraphFit]) -> Iterator[dict[str, Any]]:
+    def walk(step: tuple[str, str, GraphFit] | None) -> Iterator[dict[str, Any]]:
         nonlocal best
         for _ in range(max_steps + 1):
-            move, words, best = step
+            move, words, best = step  # type: ignore[misc]
             figures = {name: getattr(best, name) for name in ("log_likelihood", "aic", "bic")}
             yield {"move": move, "what": words, "colors": best.graph.n_colors, **figures}
-            step = min(neighbors(best), key=lambda s: getattr(s[2], criterion), default=step)
-            if getattr(step[2], criterion) > getattr(best, criterion) - 1e-6:
+            if (step := better_neighbor(best)) is None:
                 return
         notes.append(f"The search stopped at max_steps={max_steps}, while still improving.")
 
@@ -156,4 +182,15 @@ def search(
         notes.append(f"Candidate graphs passed over for having no estimate: {len(skipped)}.")
     return GraphSearch(
         fit=best, steps=steps.rename_axis("step"), criterion=criterion, notes=(*notes, *best.notes)
+    )
+
+
+def _check_cost(graph: ColoredGraph, max_steps: int, fits_per_step: int) -> None:
+    """A search tends to add two edges a vertex, and to take a step for each color."""
+    colors = graph.n_colors + 2 * len(graph.vertices)
+    check_cost(
+        "graphs.search",
+        seconds=min(colors, max_steps) * fits_per_step * (3e-3 + 1.5e-10 * colors**3),
+        memory=100 * colors**2,
+        advice="Start from fewer colors or variables, or lower max_steps=.",
     )

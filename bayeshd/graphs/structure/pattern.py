@@ -10,7 +10,6 @@ from bayeshd.graphs.structure.partitions import Array, Labels
 
 DENSE_CELLS = 2**13
 STACKED_CELLS = 2**24
-BLOCK_CELLS = 2**14
 
 
 class Pattern:
@@ -104,14 +103,7 @@ class Pattern:
         return dense
 
     def _trace_products_by_entry(self, covariances: Array, first: int) -> Array:
-        total = np.zeros((len(covariances), self.n_colors, self.n_colors))
-        height = max(8, BLOCK_CELLS // (len(self.rows) * len(covariances)))
-        for start in range(self.sizes[:first].sum(), len(self.rows), height):
-            block = slice(start, start + height)
-            left = covariances[:, self.rows[block]] * (self.weights[block, None] / 2)
-            right = covariances[:, self.columns[block]]
-            pairs = left.take(self.rows, axis=2) * right.take(self.columns, axis=2)
-            pairs += left.take(self.columns, axis=2) * right.take(self.rows, axis=2)
-            colors, firsts = np.unique(self.colors[block], return_index=True)
-            total[:, colors] += self.sums(np.add.reduceat(pairs, firsts, axis=1))
-        return (total * self.weights[self.firsts])[:, first:, first:]
+        from bayeshd.graphs.structure.traces import trace_products_by_entry
+
+        bounds = np.append(self.firsts[first:], len(self.rows))
+        return trace_products_by_entry(covariances, self.rows, self.columns, bounds, self.weights)

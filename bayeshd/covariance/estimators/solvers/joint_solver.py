@@ -142,7 +142,7 @@ def _sweeps(
     covariances *= kept
     covariances += samples
     diagonals, width = _diagonals(precisions).copy(), max(1, CELLS_PER_CALL // p)
-    reach = _reach(penalty, len(weights)) / (weights @ _diagonals(samples).max(axis=1))
+    reach = _reach(penalty, len(weights)) / float(weights @ _diagonals(samples).max(axis=1))
     inner_tol, relaxation, changes = (2 * INNER_SHARE * min(reach, 1.0)) ** 2, Relaxation(), []
     for _ in range(most):
         arrays = samples, weights, penalty, covariances, precisions, diagonals
