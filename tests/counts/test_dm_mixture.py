@@ -1,17 +1,40 @@
 import numpy as np
 import pytest
-from scipy import stats
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse, stats
 from scipy.differentiate import hessian
 from scipy.special import gammaln, logsumexp, softmax
 
 import bayeshd as bhd
 from bayeshd.counts import fit_dm_mixture
+from bayeshd.counts._dirichlet.likelihood import Likelihood
+from bayeshd.counts._dirichlet.mixture_levels import Levels, sum_by_row, sum_by_slot
 
 
 def mixed(k, n=90, p=15, seed=0):
     rng = np.random.default_rng(seed)
     alphas, labels = 30 * rng.dirichlet(np.ones(p), k), rng.integers(k, size=n)
     return np.array([rng.multinomial(300, rng.dirichlet(alphas[j])) for j in labels]), labels
+
+
+@given(st.integers(0, 999), st.floats(-6, 10), st.integers(1, 7))
+def test_compiled_passes_agree_with_the_likelihood(seed, log_scale, digits):
+    rng = np.random.default_rng(seed)
+    counts = sparse.csr_array(
+        (10 ** rng.uniform(-1, digits, (9, 4))).astype(int)
+        + np.eye(9, 4, 0, int)
+        + np.eye(4, dtype=int)[0]
+    )
+    alpha, weights = 10**log_scale * rng.exponential(size=(2, 4)), rng.random((2, 9))
+    plain, levels = Likelihood(counts), Levels.of(counts)
+    expected, terms = plain.terms(alpha), levels.terms(alpha)
+    by_row = sum_by_row(levels, terms.log, np.ones((2, 9)))
+    np.testing.assert_allclose(by_row, plain.kernel_by_row(expected), 1e-9, 100 * plain.rounding)
+    slope = plain.slope(alpha, expected, plain.weigh(weights))
+    sums = sum_by_slot(levels, terms.first, terms.second, weights)
+    np.testing.assert_allclose(sums[:, :, :-1], [slope.gain, slope.curvature], 1e-8)
+    np.testing.assert_allclose(sums[1, :, -1], slope.coupling, 1e-8)
 
 
 def test_one_component_matches_dmn():
@@ -92,6 +115,12 @@ def test_degenerate_requests_are_reported():
     for bad in (0, 2.5, 7, []):
         with pytest.raises(ValueError, match="n_components"):
             fit_dm_mixture(np.ones((6, 3), int), n_components=bad)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_long_search_says_so_before_it_starts():
+    with pytest.raises(bhd.CostWarning, match="n_starts"):
+        fit_dm_mixture(np.ones((500, 40), int), n_components=50, n_starts=500)
 
 
 @pytest.mark.slow

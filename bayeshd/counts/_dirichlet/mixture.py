@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeshd.core.cost import check_cost
 from bayeshd.core.options import check_count, check_positive
 from bayeshd.core.parallel import track
 from bayeshd.core.random import Seed, as_seed
 from bayeshd.counts._dirichlet.fit import starting_point, warn_unless
 from bayeshd.counts._dirichlet.likelihood import GammaPrior, Likelihood
 from bayeshd.counts._dirichlet.mixture_em import Climber, Mode
+from bayeshd.counts._dirichlet.mixture_levels import Levels
 from bayeshd.counts._dirichlet.mixture_result import MixtureFit
 from bayeshd.counts._dirichlet.mixture_search import Search
 from bayeshd.counts._dirichlet.table import Array, Table, as_counts
@@ -25,6 +27,8 @@ WORSE_IN_A_ROW = 2
 NOTABLE_PULL = 0.2
 PUBLISHED_RATE = 0.1
 MOST_SEARCHES = 5
+USUAL_COMPONENTS = 8
+SECONDS_PER_CELL = 4e-7
 
 
 def fit_dm_mixture(
@@ -75,11 +79,18 @@ def fit_dm_mixture(
     check_count("max_iter", max_iter)
     table, seed = Table.of(as_counts([data], METHOD), METHOD), as_seed(rng)
     wanted = _candidates(n_components, len(table.rows))
+    most = USUAL_COMPONENTS if n_components is None else max(wanted)
+    check_cost(
+        METHOD,
+        seconds=SECONDS_PER_CELL * table.counts.nnz * n_starts * (math.comb(most + 1, 2) - 1),
+        advice="Lower n_components= or n_starts=, or fit a sample of the rows.",
+    )
     likelihood, prior = Likelihood(table.counts), GammaPrior(prior_shape, rate)
+    levels = Levels.of(table.counts)
     if prior_rate is None:
         prior = _matched(prior, starting_point(table.counts)[None], np.ones(1))
     for _ in range(MOST_SEARCHES):
-        climber = Climber(likelihood, prior, n_jobs)
+        climber = Climber(likelihood, levels, prior, n_jobs)
         search = Search(table, climber, n_starts, np.random.default_rng(seed))
         found = islice(search.best_modes(max_iter=max_iter, tol=tol), max(wanted))
         modes, rows, best = {}, {}, wanted[0]

@@ -7,12 +7,13 @@ import numpy as np
 
 from bayeshd.core.parallel import parallel_map
 from bayeshd.core.resampling import batch_size_for
-from bayeshd.counts._dirichlet.likelihood import GammaPrior, Likelihood, Pair, Slope
+from bayeshd.counts._dirichlet.likelihood import GammaPrior, Likelihood, Slope
+from bayeshd.counts._dirichlet.mixture_levels import Levels, refit_gains, sum_by_row, sum_by_slot
 from bayeshd.counts._dirichlet.rising import Terms
 from bayeshd.counts._dirichlet.table import Array
 
 LEAST_WEIGHT = 1e-12
-ARRAYS_PER_STEP = 64
+ARRAYS_PER_STEP = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,7 @@ class Climber:
     """EM that takes one Newton step for each M step."""
 
     likelihood: Likelihood
+    levels: Levels
     prior: GammaPrior
     n_jobs: int | None = 1
 
@@ -41,7 +43,7 @@ class Climber:
         self, starts: Sequence[Mode], *, explore: int, max_iter: int, tol: float
     ) -> list[Mode]:
         """`explore` iterations that let rows change component freely, and then plain EM."""
-        cells = len(self.likelihood.steps.cells) + self.likelihood.n
+        cells = len(self.levels.counts) + self.likelihood.n
         size = batch_size_for(ARRAYS_PER_STEP * len(starts[0].log_alpha) * cells)
         climbed = parallel_map(
             lambda batch: self._climb(batch, explore, max_iter, tol),
@@ -53,20 +55,20 @@ class Climber:
     def _climb(self, starts: Sequence[Mode], explore: int, max_iter: int, tol: float) -> list[Mode]:
         likelihood, (k, p), modes = self.likelihood, starts[0].log_alpha.shape, list(starts)
         log_alpha = np.array([start.log_alpha for start in starts])
-        memberships = np.array([start.memberships for start in starts])
+        memberships = np.array([start.memberships for start in starts], order="C")
         active = np.arange(len(starts))
         last, damping = np.full(len(starts), -np.inf), np.ones(len(starts))
         alpha = np.exp(log_alpha).reshape(-1, p)
-        terms = likelihood.terms(alpha)
+        terms = self.levels.terms(alpha)
         for iteration in range(explore + max_iter):
             flat = memberships.reshape(-1, likelihood.n)
-            slope = likelihood.slope(alpha, terms, likelihood.weigh(flat), self.prior)
+            slope = self._slope(alpha, terms, flat)
             log_alpha = log_alpha + damping[:, None, None] * slope.newton_step()[0].reshape(
                 -1, k, p
             )
             alpha = np.exp(log_alpha).reshape(-1, p)
-            terms = likelihood.terms(alpha)
-            joint = likelihood.kernel_by_row(terms)
+            terms = self.levels.terms(alpha)
+            joint = sum_by_row(self.levels, terms.log, np.ones(flat.shape))
             joint += np.log(np.maximum(flat.mean(axis=1, keepdims=True), LEAST_WEIGHT))
             if iteration < explore:
                 joint += self._gain_from_refitting(alpha, terms, slope, flat)
@@ -86,38 +88,43 @@ class Climber:
                     state[~done] for state in (active, log_alpha, memberships, last, damping)
                 )
                 alpha = np.exp(log_alpha).reshape(-1, p)
-                terms = likelihood.terms(alpha)
+                terms = self.levels.terms(alpha)
         return modes
 
+    def _slope(self, alpha: Array, terms: Terms, memberships: Array) -> Slope:
+        firsts, seconds = sum_by_slot(self.levels, terms.first, terms.second, memberships)
+        shares = alpha / alpha.sum(axis=1, keepdims=True)
+        return Slope(
+            gain=firsts[:, :-1] + self.prior.shape,
+            cost=shares * firsts[:, -1:] + self.prior.rate * alpha,
+            curvature=seconds[:, :-1] + self.prior.shape,
+            coupling=seconds[:, -1],
+            shares=shares,
+        )
+
     def _gain_from_refitting(
-        self, alpha: Array, terms: Pair[Terms], slope: Slope, memberships: Array
+        self, alpha: Array, terms: Terms, slope: Slope, memberships: Array
     ) -> Array:
         """What a row would gain in a component that was refitted with it, or lose without it.
 
         A row's rare categories pull its own component towards it, which traps plain EM in one of
         countless poor modes. Each alpha behaves as a Poisson rate, so its refit has a closed form.
         """
-        likelihood, steps = self.likelihood, self.likelihood.steps.cells
-        per_row = terms.totals.first @ likelihood.unweighted.totals.T / likelihood.n
-        cost, gain = (
-            per_row * alpha / alpha.sum(axis=1, keepdims=True),
-            steps.up_to(terms.cells.first),
-        )
-        stiffness = slope.gain / slope.curvature
+        levels, stiffness = self.levels, slope.gain / slope.curvature
+        totals = levels.cells[levels.rows[1:] - 1]
+        per_row = terms.first[:, totals].mean(axis=1, keepdims=True)
+        cost = per_row * alpha / alpha.sum(axis=1, keepdims=True)
 
-        def change(sign: int) -> Array:
+        def change(sign: float, weights: Array) -> Array:
             expected = np.maximum(slope.gain + sign * cost, self.prior.shape)
             absent = stiffness * (
                 slope.gain * np.log(slope.gain / expected) - slope.gain + expected
             )
-            seen = np.maximum(steps.spread(slope.gain) + sign * gain, self.prior.shape)
-            mean = steps.spread(expected)
-            present = steps.spread(stiffness) * (seen * np.log(seen / mean) - seen + mean)
-            return likelihood.sum_by_row(present - steps.spread(absent)) + absent.sum(
-                axis=1, keepdims=True
-            )
+            parts = slope.gain, expected, stiffness, absent
+            extra = refit_gains(levels, terms.first, sign, self.prior.shape, *parts)
+            return sum_by_row(levels, extra, weights) + weights * absent.sum(axis=1, keepdims=True)
 
-        return (1 - memberships) ** 2 * change(1) - memberships**2 * change(-1)
+        return change(1.0, (1 - memberships) ** 2) - change(-1.0, memberships**2)
 
 
 def _normalise(joint: Array) -> tuple[Array, Array]:
