@@ -15,6 +15,7 @@ from bayeshd.core.compiled import jit
 from bayeshd.core.gram import Array
 from bayeshd.covariance.estimators.solvers.blocks import independent_blocks, place, submatrix
 from bayeshd.covariance.estimators.solvers.lasso import FAST, solve_lasso
+from bayeshd.covariance.estimators.solvers.relaxation import Relaxation
 from bayeshd.covariance.estimators.solvers.solution import InfeasiblePenaltyError, Solution
 from bayeshd.covariance.linalg import (
     cholesky,
@@ -90,18 +91,17 @@ def _solve_block(
     restart = partial(_restart, matrix, bounds, iterate, semidefinite)
     restart()
     inner_tol, gap_per_change = INNER_SHARE * min(float(bounds.min()), 1.0), 0.3
-    width = max(1, CELLS_PER_CALL // p)
+    width, relaxation = max(1, CELLS_PER_CALL // p), Relaxation()
+    arrays = matrix, bounds, dual, iterate.coefficients, diagonal
     for sweep in range(1, max_iter + 1):
         change = sum(
-            _update_columns(
-                matrix, bounds, dual, iterate.coefficients, diagonal, j, j + width, inner_tol
-            )
+            _update_columns(*arrays, j, j + width, inner_tol, relaxation.momentum)
             for j in range(0, p, width)
         )
         if math.isinf(change):
             # Loose lassos left W too far outside its bounds to stay positive definite.
             restart()
-            inner_tol = max(inner_tol / 100, LEAST_INNER_TOLERANCE)
+            inner_tol, relaxation = max(inner_tol / 100, LEAST_INNER_TOLERANCE), Relaxation()
             continue
         # The gap costs two factorisations, so wait until the sweep's change predicts success.
         if change * gap_per_change <= tol:
@@ -109,6 +109,7 @@ def _solve_block(
             if gap <= tol:
                 return precision, objective, gap, sweep
             gap_per_change = min(gap / max(change, 1e-300), 30 * gap_per_change)
+        relaxation.observe(change)
         typical_change = math.sqrt(change / (diagonal @ diagonal) / p)
         inner_tol = max(min(inner_tol, INNER_SHARE * typical_change), LEAST_INNER_TOLERANCE)
     precision, objective, gap = _certify(matrix, bounds, iterate, diagonal)
@@ -193,6 +194,7 @@ def _update_columns(
     first: int,
     last: int,
     tol: float,
+    momentum: float,
 ) -> float:
     """The squared change in these columns, weighted by precision; infinite if one was refused."""
     p, change = len(matrix), 0.0
@@ -210,7 +212,7 @@ def _update_columns(
         diagonal[j] = 1 / unexplained
         change += moved * diagonal[j] ** 2
         for i in range(p):
-            dual[j, i] = column[i]
+            dual[j, i] = column[i] = column[i] + momentum * (column[i] - dual[j, i])
         for i in range(p):
             dual[i, j] = column[i]
     return change
