@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from bayeshd import ConvergenceWarning
 from bayeshd.covariance import graphical_lasso, joint_graphical_lasso
 from bayeshd.covariance.estimators.solvers.joint_penalties import JointPenalty, shrink
+from bayeshd.covariance.estimators.solvers.joint_solver import solve_convex
+from bayeshd.covariance.estimators.solvers.joint_splitting import split
 from tests.covariance.helpers import chain, factor_model, groups
 
 BY_SIZE = {"weights": "size", "standardize": False, "penalty": (0.1, 0.03)}
@@ -70,6 +72,35 @@ def test_strong_fusion_gives_the_pooled_lasso():
 def test_converges_on_singular_matrices_in_mixed_units(kind, penalty):
     data = [factor_model(seed, 8, 20) * np.geomspace(0.2, 5, 20) * (1 + seed) for seed in range(2)]
     assert joint_graphical_lasso(*data, kind=kind, penalty=penalty, standardize=False).converged
+
+
+@given(st.integers(0, 999), st.integers(2, 4), st.booleans(), st.floats(0.05, 0.6), st.floats(0, 1))
+def test_sweeps_and_splitting_reach_the_same_minimum(seed, k, fused, sparsity, similarity):
+    samples = np.stack([np.cov(factor_model(seed + g, 9, 12).T) / 3 for g in range(k)])
+    weights, penalty = (
+        np.linspace(0.5, 1, k),
+        JointPenalty(sparsity, similarity, fused, seed % 2 == 0),
+    )
+    larger = penalty._replace(sparsity=1.5 * sparsity)
+    start = solve_convex(samples, weights, larger, None, tol=1e-3, max_iter=500, rough=True)
+    swept = solve_convex(samples, weights, penalty, start, tol=1e-8, max_iter=5000)
+    plain = split(samples, weights, penalty, np.zeros_like(samples), samples, 1e-8, 5000)
+    assert swept.converged
+    assert swept.objective == pytest.approx(plain.objective, abs=2e-8)
+
+
+def test_tuning_at_p_above_n_needs_no_splitting(monkeypatch):
+    monkeypatch.delattr("bayeshd.covariance.estimators.solvers.joint_solver.split")
+    fit = joint_graphical_lasso(*groups("ALL AML", 80), rng=0)
+    # Splitting alone chooses the same penalties from these folds.
+    assert fit.penalty == pytest.approx((0.2986, 0.5973), abs=1e-4)
+    assert fit.objective == pytest.approx(133.5969167, abs=1e-6)
+
+
+def test_the_proximal_map_survives_a_diverged_step():
+    point = np.full((3, 2, 2), np.nan)
+    point[0] = 5.0
+    assert np.isnan(shrink(point, np.ones(2), JointPenalty(0.2, 0.1, True, True), point))
 
 
 def test_guo_is_stationary():

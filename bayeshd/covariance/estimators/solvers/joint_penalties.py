@@ -81,6 +81,9 @@ def charge_for(values: Array, sparsity: float, similarity: float, fused: bool) -
 def _fuse(values: Array, strength: float, pulled: Array, order: Array) -> None:
     """Pull every two values together. Their order is kept, so this is an isotonic regression."""
     groups = len(values)
+    # Values that are NaN all rank first, and would leave other places unset.
+    for g in range(groups):
+        order[g] = g
     for g in range(groups):
         rank = 0
         for h in range(groups):
