@@ -65,12 +65,13 @@ class Pattern:
         """tr(T^u Σ T^v Σ) for every pair of colors from `first` on."""
         if self._stacked is None:
             return self._trace_products_by_entry(covariances, first)
-        stacked = self._stacked[first * self.p :] if first else self._stacked
+        stacked = self._stacked
         if isinstance(stacked, np.ndarray) or len(covariances) == 1:
             products = stacked @ (covariances[0] if len(covariances) == 1 else covariances)
         else:
             products = np.array([stacked @ covariance for covariance in covariances])
         shape = (len(covariances), self.n_colors - first, self.p**2)
+        products = products[..., first * self.p :, :]
         transposed = products.reshape(*shape[:2], self.p, self.p).mT.reshape(shape)
         return products.reshape(shape) @ transposed.mT
 
