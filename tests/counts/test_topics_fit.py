@@ -271,3 +271,9 @@ def test_a_fit_and_a_comparison_load_neither_pymc_nor_matplotlib():
         "assert not {'pymc', 'pytensor', 'arviz', 'matplotlib'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_long_fit_says_so_before_it_starts():
+    with pytest.raises(bhd.CostWarning, match="fewer topics or starts"):
+        bhd.counts.fit_lda(np.ones((200, 200), int), 100, n_starts=5000)

@@ -1,5 +1,6 @@
 """The estimators of the covariance matrix itself, and what all estimators share."""
 
+import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from scipy import stats
 
 import bayeshd as bhd
-from bayeshd import covariance
+from bayeshd import CostWarning, covariance
 from tests.covariance.helpers import chain, factor_model, groups
 
 TUNED = ["graphical_lasso", "clime", "sparse_covariance", "banded"]
@@ -183,6 +184,29 @@ def test_only_the_graphical_lasso_takes_an_indefinite_matrix(name):
         getattr(covariance, name)(covariance=[[1, 2], [2, 1]], n=10)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("name", "p"),
+    [
+        ("graphical_lasso", 15_000),
+        ("clime", 15_000),
+        ("sparse_covariance", 1500),
+        ("joint_graphical_lasso", 6000),
+    ],
+)
+def test_a_long_default_call_says_so_before_it_forms_a_matrix(name, p, monkeypatch):
+    monkeypatch.setattr("bayeshd.core.cost.memory_bytes", lambda: 10**12)
+    data = np.random.default_rng(0).normal(size=(1 + name.startswith("joint"), 10, p))
+    tracemalloc.start()
+    try:
+        with pytest.raises(CostWarning, match=r"may take about.*at most.*give penalty="):
+            getattr(covariance, name)(*data)
+        assert tracemalloc.get_traced_memory()[1] < 8 * p**2
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.filterwarnings("ignore::bayeshd.CostWarning")
 def test_sparse_covariance_refuses_what_would_take_hours():
     with pytest.raises(ValueError, match="at most 2,000"):
         covariance.sparse_covariance(np.random.default_rng(0).normal(size=(5, 2001)))

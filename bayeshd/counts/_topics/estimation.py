@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from bayeshd.core.cost import check_cost
 from bayeshd.core.parallel import tracked
 from bayeshd.counts._topics.corpus import Priors
 from bayeshd.counts._topics.cvb0 import Estimate, Solver
@@ -43,6 +44,7 @@ def estimate_topics(
 ) -> Estimate:
     """Expected counts for every document and word, the largest topic first if alpha allows."""
     n_topics, (n_documents, n_words) = len(priors.alpha), matrix.shape
+    _check_cost(matrix, n_topics, settings)
     # In random order, the first documents are a fair sample, and position says nothing of groups.
     order = rng.permutation(np.flatnonzero(np.diff(matrix.indptr)))
     used = np.flatnonzero(np.bincount(matrix.indices))
@@ -77,6 +79,19 @@ def estimate_topics(
         return found
     shares = dirichlet_mean(found.document_topic, found.priors.alpha).mean(axis=0)
     return found.reordered(np.argsort(-shares, kind="stable"))
+
+
+def _check_cost(matrix: sparse.csr_array, n_topics: int, settings: Settings) -> None:
+    """A search costs about 100 sweeps of its sample, and the final fit about 20 of every cell."""
+    searched = int(matrix.indptr[_search_size(matrix, n_topics, settings.batch_size)])
+    visits = 100 * settings.n_starts * searched + min(20, settings.max_iter) * matrix.nnz
+    tables, cells = 40 * n_topics * sum(matrix.shape), 4 * padded_width(n_topics) * matrix.nnz
+    check_cost(
+        "The topic fit",
+        seconds=1e-9 * visits * (padded_width(n_topics) + 12),
+        memory=tables + 40 * matrix.nnz + min(cells, MOST_CELL_BYTES),
+        advice="Ask for fewer topics or starts, drop rare words, or fit a sample of the documents.",
+    )
 
 
 def _embed(table: Floats, rows: NDArray[np.intp] | slice, n_rows: int) -> Floats:

@@ -11,7 +11,7 @@ from bayeshd.core.gram import Array
 from bayeshd.core.options import check_count
 from bayeshd.core.random import Seed
 from bayeshd.covariance.estimators.estimate import CovarianceEstimate, single_estimate
-from bayeshd.covariance.estimators.problem import Problem, single_problem
+from bayeshd.covariance.estimators.problem import Problem, Work, single_problem
 from bayeshd.covariance.estimators.solvers.solution import Solution
 from bayeshd.covariance.estimators.tuning import Search, choose_penalty, each
 from bayeshd.covariance.linalg import make_definite
@@ -56,7 +56,8 @@ def banded(
     >>> bhd.covariance.banded(bhd.datasets.marks(), penalty=1).n_edges
     4
     """
-    problem = single_problem("banded", data, covariance, n, standardize)
+    work = Work(3e-11, 3e-11, penalty, criterion, n_folds)
+    problem = single_problem("banded", data, covariance, n, standardize, work)
     tuning = None
     if penalty is None:
         risk = partial(_unbiased_risk, problem)

@@ -13,7 +13,7 @@ from bayeshd.core.random import Seed
 from bayeshd.covariance.checks import check_penalty, check_shrinkage
 from bayeshd.covariance.estimators.estimate import CovarianceEstimate, single_estimate
 from bayeshd.covariance.estimators.graphical_lasso import graph_ebic
-from bayeshd.covariance.estimators.problem import Problem, single_problem
+from bayeshd.covariance.estimators.problem import Problem, Work, single_problem
 from bayeshd.covariance.estimators.solvers.clime_simplex import INFEASIBLE, SOLVED, follow_path
 from bayeshd.covariance.estimators.solvers.solution import InfeasiblePenaltyError, Solution
 from bayeshd.covariance.estimators.tuning import (
@@ -78,7 +78,8 @@ def clime(
     >>> bhd.covariance.clime(bhd.datasets.marks(), penalty=0.2).n_edges
     6
     """
-    problem = single_problem("clime", data, covariance, n, standardize)
+    work = Work(1e-10, 4e-10, penalty, criterion, n_folds)
+    problem = single_problem("clime", data, covariance, n, standardize, work)
     tuning, share = None, 0.0 if shrinkage is None else check_shrinkage(shrinkage)
     if penalty is None:
         share = _tuning_shrinkage(problem) if shrinkage is None else share

@@ -14,7 +14,7 @@ from bayeshd.core.random import Seed
 from bayeshd.covariance.checks import check_penalty
 from bayeshd.covariance.estimators.correlations import CORRELATIONS, Correlation
 from bayeshd.covariance.estimators.estimate import CovarianceEstimate, single_estimate
-from bayeshd.covariance.estimators.problem import Moment, Problem, single_problem
+from bayeshd.covariance.estimators.problem import Moment, Problem, Work, single_problem
 from bayeshd.covariance.estimators.solvers.glasso_solver import solve_graphical_lasso
 from bayeshd.covariance.estimators.solvers.solution import Solution
 from bayeshd.covariance.estimators.tuning import (
@@ -113,7 +113,8 @@ def graphical_lasso(
             f"correlation={correlation!r} ranks the data, so it goes with neither covariance= nor "
             "standardize=False."
         )
-    problem = single_problem("graphical_lasso", data, covariance, n, standardize, correlation)
+    work = Work(1e-10, 4e-10, penalty, criterion, n_folds)
+    problem = single_problem("graphical_lasso", data, covariance, n, standardize, work, correlation)
     (moment,), tuning = problem.moments, None
     if penalty is None:
         largest = largest_off_diagonal(moment.matrix / _weights(moment))

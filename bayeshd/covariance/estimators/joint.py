@@ -14,7 +14,7 @@ from bayeshd.covariance.checks import check_penalty
 from bayeshd.covariance.estimators.estimate import estimates
 from bayeshd.covariance.estimators.fit import fit_fields
 from bayeshd.covariance.estimators.joint_estimate import JointEstimate
-from bayeshd.covariance.estimators.problem import Problem, joint_problem
+from bayeshd.covariance.estimators.problem import Problem, Work, joint_problem
 from bayeshd.covariance.estimators.solvers.guo import solve_guo
 from bayeshd.covariance.estimators.solvers.joint_penalties import JointPenalty
 from bayeshd.covariance.estimators.solvers.joint_solver import solve_convex
@@ -100,7 +100,8 @@ def joint_graphical_lasso(
     check_choice("kind", kind, METHODS)
     check_positive("tol", tol)
     check_count("max_iter", max_iter)
-    problem = joint_problem("joint_graphical_lasso", data, covariance, n, standardize)
+    work = Work(6e-10, 8e-10, penalty, criterion, n_folds)
+    problem = joint_problem("joint_graphical_lasso", data, covariance, n, standardize, work)
     group_weights, tuning = _weights(problem, weights), None
     solve = partial(_solve, kind, group_weights, bool(fuse_diagonal))
     if penalty is None:

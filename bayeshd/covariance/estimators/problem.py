@@ -31,6 +31,35 @@ from bayeshd.data import Grouped, as_groups
 
 WORKING_COPIES = 7
 JOINT_COPIES = 8
+COPIES_PER_FOLD = 7
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a call asks for, to tell its cost from p alone.
+
+    `fit` and `path` are seconds over p³ for one matrix: at one penalty, and along the search for
+    one. They were measured on gene expression and on chains, and can be out by a factor of 3.
+    """
+
+    fit: float
+    path: float
+    penalty: Any
+    criterion: str | None
+    n_folds: int
+
+    def check(self, method: str, p: int, copies: int, groups: int = 1, rows: int = 0) -> None:
+        folds, seconds, advice = 0, self.fit, ""
+        if self.penalty is None:
+            if rows and self.criterion in (None, "cv"):
+                check_count("n_folds", self.n_folds, least=2)
+                folds = min(self.n_folds, rows)
+            seconds, advice = self.fit + max(folds, 1) * self.path, ", or give penalty="
+        copies += COPIES_PER_FOLD * folds
+        check_size(method, p, copies * groups, seconds * groups * p**3, advice)
+
+
+NO_TUNING = Work(1e-10, 0.0, 0.0, None, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +124,7 @@ def single_problem(
     covariance: Any,
     n: int | None,
     standardize: bool | None,
+    work: Work = NO_TUNING,
     correlation: Correlation | None = None,
 ) -> Problem:
     """The covariance with divisor n, pooled within groups; or the matrix given.
@@ -103,7 +133,9 @@ def single_problem(
     """
     _check_one_source(method, data is not None, covariance, n)
     if covariance is not None:
-        matrix, names = _labelled_matrix(covariance, method, WORKING_COPIES)
+        matrix, names = _labelled_matrix(
+            covariance, partial(work.check, method, copies=WORKING_COPIES)
+        )
         moment = _from_matrix(matrix, names, n, bool(standardize))
         if correlation is None:
             check_semidefinite(moment.matrix)
@@ -111,7 +143,7 @@ def single_problem(
     grouped = as_groups(
         [data], method, min_groups=1, max_groups=None, allow_missing=bool(correlation)
     )
-    check_size(method, grouped.p, WORKING_COPIES)
+    work.check(method, grouped.p, WORKING_COPIES, rows=min(grouped.sizes))
     standardize = standardize is None or standardize
     notes: tuple[str, ...] = ()
     if len(grouped.arrays) > 1:
@@ -128,14 +160,14 @@ def single_problem(
 
 
 def joint_problem(
-    method: str, data: Sequence[Any], covariance: Any, n: Any, standardize: bool | None
+    method: str, data: Sequence[Any], covariance: Any, n: Any, standardize: bool | None, work: Work
 ) -> Problem:
     """One covariance with divisor n per group; or the matrices given, in a list or by label."""
     _check_one_source(method, bool(data), covariance, n)
     if covariance is not None:
-        return _joint_from_matrices(method, covariance, n, bool(standardize))
+        return _joint_from_matrices(method, covariance, n, bool(standardize), work)
     grouped = as_groups(data, method, max_groups=None, min_rows=3)
-    check_size(method, grouped.p, JOINT_COPIES * len(grouped.arrays))
+    work.check(method, grouped.p, JOINT_COPIES, len(grouped.arrays), min(grouped.sizes))
     standardize = standardize is None or standardize
     moments = []
     for array, label in zip(grouped.arrays, grouped.labels, strict=True):
@@ -208,14 +240,16 @@ def _from_matrix(matrix: Array, names: Sequence[str], n: int | None, standardize
     return Moment(matrix, np.ones(len(matrix)), n)
 
 
-def _labelled_matrix(table: Any, method: str, copies: int) -> tuple[Array, tuple[str, ...]]:
+def _labelled_matrix(
+    table: Any, check_width: Callable[[int], None]
+) -> tuple[Array, tuple[str, ...]]:
     shape = np.shape(table)
     if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
         raise ValueError(
             f"covariance= must be a square matrix, but its shape is {shape}. If it is a table of "
             "observations, pass it as the first argument."
         )
-    check_size(method, shape[0], copies)
+    check_width(shape[0])
     names = tuple(map(str, getattr(table, "columns", range(shape[0]))))
     if len(set(names)) < len(names):
         raise ValueError("covariance= has columns of the same name. Give each its own.")
@@ -226,7 +260,9 @@ def _labelled_matrix(table: Any, method: str, copies: int) -> tuple[Array, tuple
     return np.ascontiguousarray(table, dtype=np.float64), names
 
 
-def _joint_from_matrices(method: str, covariance: Any, n: Any, standardize: bool) -> Problem:
+def _joint_from_matrices(
+    method: str, covariance: Any, n: Any, standardize: bool, work: Work
+) -> Problem:
     if not isinstance(covariance, Mapping):
         covariance = dict(enumerate(covariance, start=1)) if np.iterable(covariance) else {}
     if len(covariance) < 2 or any(np.ndim(table) != 2 for table in covariance.values()):
@@ -236,9 +272,8 @@ def _joint_from_matrices(method: str, covariance: Any, n: Any, standardize: bool
     sizes = [None] * len(covariance) if n is None else np.ravel(n).tolist()
     if len(sizes) != len(covariance):
         raise ValueError(f"n= must give the rows behind each of the {len(covariance)} matrices.")
-    tables = [
-        _labelled_matrix(table, method, JOINT_COPIES * len(sizes)) for table in covariance.values()
-    ]
+    check = partial(work.check, method, copies=JOINT_COPIES, groups=len(sizes))
+    tables = [_labelled_matrix(table, check) for table in covariance.values()]
     variables, moments = tables[0][1], []
     for label, (matrix, names), size in zip(covariance, tables, sizes, strict=True):
         if set(names) != set(variables):

@@ -13,7 +13,7 @@ from bayeshd.core.random import Seed
 from bayeshd.covariance import linalg
 from bayeshd.covariance.checks import check_penalty, check_shrinkage
 from bayeshd.covariance.estimators.estimate import CovarianceEstimate, single_estimate
-from bayeshd.covariance.estimators.problem import Problem, single_problem
+from bayeshd.covariance.estimators.problem import Problem, Work, single_problem
 from bayeshd.covariance.estimators.solvers.lasso import FAST, solve_lasso, times
 from bayeshd.covariance.estimators.solvers.solution import Solution
 from bayeshd.covariance.estimators.tuning import (
@@ -77,7 +77,8 @@ def sparse_covariance(
     """
     check_positive("tol", tol)
     check_count("max_iter", max_iter)
-    problem = single_problem("sparse_covariance", data, covariance, n, standardize)
+    work = Work(3e-8, 2e-7, penalty, criterion, n_folds)
+    problem = single_problem("sparse_covariance", data, covariance, n, standardize, work)
     if problem.p > MOST_VARIABLES:
         raise ValueError(
             f"sparse_covariance takes at most {MOST_VARIABLES:,} variables, since each sweep "

@@ -13,9 +13,9 @@ from bayeshd.core.gram import Array
 from bayeshd.core.options import check_choice, check_count
 from bayeshd.core.parallel import parallel_map, track
 from bayeshd.core.random import Seed, as_seed
-from bayeshd.covariance.checks import check_penalty, check_size
+from bayeshd.covariance.checks import check_penalty
 from bayeshd.covariance.estimators.correlations import column_means
-from bayeshd.covariance.estimators.problem import WORKING_COPIES, Moment, Problem
+from bayeshd.covariance.estimators.problem import Moment, Problem
 from bayeshd.covariance.estimators.solvers.solution import InfeasiblePenaltyError, Solution
 
 type Criterion = Literal["cv", "ebic"]
@@ -197,7 +197,6 @@ def _folds(problem: Problem, n_folds: int, rng: np.random.Generator) -> list[_Fo
     if smallest < 4:
         raise ValueError("Cross-validation needs at least 4 rows per group. Pass penalty=.")
     n_folds = min(n_folds, smallest)
-    check_size(problem.method, problem.p, (WORKING_COPIES + 7 * n_folds) * len(problem.moments))
     splits = [list(_splits(moment, n_folds, rng)) for moment in problem.moments]
     return [
         _Fold(np.stack([matrix for matrix, _ in fold]), [rows for _, rows in fold], problem.moments)

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from bayeshd.core.cost import check_cost
 from bayeshd.core.gram import Array
+from bayeshd.core.options import check_count
 from bayeshd.core.permutations import permutations
 from bayeshd.core.random import Seed
-from bayeshd.core.resampling import N_RESAMPLES, Null, Options
+from bayeshd.core.resampling import MOST_RESAMPLES, N_RESAMPLES, Null, Options
 from bayeshd.covariance.checks import pooled_deviations, within_rows
 from bayeshd.covariance.tests.alignment import FEW_ROWS
 from bayeshd.covariance.tests.largest_entry import LargestEntry
@@ -50,6 +52,11 @@ def cai_liu_xia(
     options = Options(null, n_resamples, rng, n_jobs, progressbar)
     grouped = as_groups(data, "cai_liu_xia", min_rows=4)
     deviations, p = pooled_deviations(grouped, "cai_liu_xia"), grouped.p
+    if null == "resampling":
+        check_count("n_resamples", n_resamples, most=MOST_RESAMPLES)
+        passes = n_resamples * (2 if grouped.n <= FEW_ROWS else 1)
+        advice = "Keep fewer variables, lower n_resamples=, or use li_chen."
+        check_cost("cai_liu_xia", seconds=1.5e-11 * passes * p**2 * (grouped.n + 10), advice=advice)
     rows = within_rows(grouped) / deviations
     (observed,), (pair,) = LargestEntry(rows, grouped.sizes)(grouped.codes[None])
 
