@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 import bayeshd as bhd
-from benchmarks.timing import best_time, cold_run, show
+from benchmarks.timing import best_time, cold_run, cpu_time, show
 
 R_SCRIPT = """
 x <- as.matrix(read.csv(commandArgs(TRUE)[1], check.names = FALSE)[, -1])
@@ -65,6 +65,17 @@ def cold_starts() -> None:
         show("    its peak memory", megabytes, "MB", most=1000)
 
 
+def large_mixture(n: int = 7225, p: int = 61) -> None:
+    rng = np.random.default_rng(0)
+    alphas = 30 * rng.dirichlet(np.full(p, 0.7), 3)
+    shares = [rng.dirichlet(alphas[k]) for k in rng.integers(3, size=n)]
+    table = rng.multinomial(rng.lognormal(8, 0.7, n).astype(int), shares)
+    fit = partial(bhd.counts.fit_dm_mixture, n_components=[1, 2, 3], rng=0)
+    fit(table[:20])
+    seconds = cpu_time(partial(fit, table), 1, warm_up=False)
+    show(f"{n:,} x {p}: mixtures of 1 to 3 components", seconds, "s", most=10)
+
+
 def sampling() -> None:
     """Both models have the same posterior. Warm-up is counted, and compilation is not."""
     import arviz as az
@@ -97,6 +108,7 @@ def sampling() -> None:
 
 if __name__ == "__main__":
     fits("--peers" in sys.argv)
+    large_mixture()
     cold_starts()
     if "--no-sampling" not in sys.argv:
         sampling()

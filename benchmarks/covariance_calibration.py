@@ -41,12 +41,20 @@ def lognormal(rng, n, p):
     return rng.lognormal(size=(n, p))
 
 
+def unit_lognormal(rng, n, p):
+    return lognormal(rng, n, p) / math.sqrt(math.e * (math.e - 1))
+
+
 def multivariate_t(rng, n, p):
     return gaussian(rng, n, p) * np.sqrt(4 / rng.chisquare(6, (n, 1)))
 
 
 def mostly_zero(rng, n, p):
     return exponential(rng, n, p) * (rng.random((n, p)) < 0.1) + 0.01 * gaussian(rng, n, p)
+
+
+def binary(rng, n, p):
+    return rng.integers(2, size=(n, p))
 
 
 def autoregressive(rng, n, p, rho=0.5):
@@ -85,7 +93,7 @@ def one_sample(runs: int) -> None:
     noises = {
         "Gaussian": gaussian,
         "exponential": exponential,
-        "lognormal": lambda rng, n, p: lognormal(rng, n, p) / math.sqrt(math.e * (math.e - 1)),
+        "lognormal": unit_lognormal,
         "t(6) rows": multivariate_t,
         "power: AR(0.3)": partial(autoregressive, rho=0.3),
     }
@@ -116,9 +124,46 @@ NULLS = {
 }
 
 
+def maximum(runs: int) -> None:
+    nulls = NULLS | {"binary": (binary, (20, 12)), "binary, 7 + 7": (binary, (7, 7))}
+
+    def test(x, y, **options):
+        varies = x.std(axis=0) + y.std(axis=0) > 1e-9
+        return covariance.cai_liu_xia(x[:, varies], y[:, varies], **options)
+
+    def one_pair(rng):
+        x, y = gaussian(rng, 50, 20), gaussian(rng, 50, 20)
+        y[:, 1] = 0.9 * y[:, 0] + math.sqrt(1 - 0.9**2) * y[:, 1]
+        return x, y
+
+    draws = {name: partial(shifted_groups, *null, 100) for name, null in nulls.items()}
+    draws["power: one r = 0.9"] = one_pair
+    rates = {name: rejection_rate(test, draw, runs) for name, draw in draws.items()}
+    print_table("cai_liu_xia: rejection rates", {"": rates})
+
+
+def few_columns(runs: int) -> None:
+    noises = {
+        "Gaussian": gaussian,
+        "lognormal": unit_lognormal,
+        "t(6) rows": multivariate_t,
+        "power: SD 0.6": lambda rng, n, p: 0.6 * gaussian(rng, n, p),
+        "power: SD 1.4": lambda rng, n, p: 1.4 * gaussian(rng, n, p),
+    }
+    test = covariance.corrected_likelihood_ratio
+    rows = {
+        shape: {
+            label: rejection_rate(test, lambda rng, f=noise, shape=shape: [f(rng, *shape)], runs)
+            for label, noise in noises.items()
+        }
+        for shape in [(15, 1), (15, 3), (60, 1), (60, 3)]
+    }
+    print_table("corrected_likelihood_ratio of the identity, by n and p", rows)
+
+
 def between(runs: int) -> None:
     wide = ["li_chen", "schott", "srivastava_yanagihara", "srivastava_yanagihara_kubokawa"]
-    tests = {name: (getattr(covariance, name), 100) for name in [*wide, "cai_liu_xia"]}
+    tests = {name: (getattr(covariance, name), 100) for name in wide}
     tests["random_projection"] = partial(covariance.random_projection, n_projections=20), 100
     for name in ("likelihood_ratio", "box_m", "wald", "corrected_likelihood_ratio"):
         tests[f"{name}, p = 5"] = getattr(covariance, name), 5
@@ -263,7 +308,18 @@ def recovery(runs: int) -> None:
 
 SECTIONS = {
     f.__name__: f
-    for f in (one_sample, between, headline, designs, intervals, power, golub, recovery)
+    for f in (
+        one_sample,
+        few_columns,
+        between,
+        maximum,
+        headline,
+        designs,
+        intervals,
+        power,
+        golub,
+        recovery,
+    )
 }
 
 if __name__ == "__main__":

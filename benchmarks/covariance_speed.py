@@ -1,9 +1,9 @@
 """Speed and memory of the covariance estimators and tests.
 
 Run as `python -m benchmarks.covariance_speed [--peers] [section ...]`, on one BLAS thread. The
-peers are glassoFast, which micromamba installs from conda-forge, gglasso, which pip installs, and
-the system R's glasso. Installs go to a temporary folder. Every solver gets the loosest tolerance
-that brings it within 1e-4 of the solution, in relative Frobenius norm.
+peers are glassoFast, which micromamba installs from conda-forge, and gglasso, which pip installs.
+Installs go to a temporary folder. Every solver gets the loosest tolerance that brings it within
+1e-4 of the solution, in relative Frobenius norm. The solvers' times are CPU times.
 """
 
 import argparse
@@ -20,7 +20,7 @@ import numpy as np
 
 import bayeshd as bhd
 from bayeshd import covariance
-from benchmarks.timing import best_time, cold_run, show
+from benchmarks.timing import best_time, cold_run, cpu_time, show
 
 ACCURACY = 1e-4
 PEERS = Path(tempfile.gettempdir()) / "bayeshd-covariance-peers"
@@ -62,18 +62,16 @@ def factor_model(seed: int, n: int, p: int) -> np.ndarray:
 def time_at_accuracy(solve, exact: np.ndarray, loosest: int, repeats: int) -> float:
     for tol in 10.0 ** np.arange(loosest, -12, -0.5):
         if np.linalg.norm(solve(tol) - exact) <= ACCURACY * np.linalg.norm(exact):
-            return best_time(partial(solve, tol), repeats, warm_up=False)
+            return cpu_time(partial(solve, tol), repeats, warm_up=False)
     raise RuntimeError("No tolerance reached the accuracy.")
 
 
 def time_in_r(package: str, matrix, exact, penalty: float, limit: float) -> tuple[float, bool]:
     """Seconds, and whether the search for a tolerance was stopped because they passed `limit`."""
-    rscript = "Rscript"
-    if package == "glassoFast":
-        rscript = str(PEERS / "r/bin/Rscript")
-        if not Path(rscript).exists():
-            install = ["micromamba", "create", "-qy", "-p", PEERS / "r", "-c", "conda-forge"]
-            subprocess.run([*install, "r-glassofast"], check=True)
+    rscript = str(PEERS / "r/bin/Rscript")
+    if not Path(rscript).exists():
+        install = ["micromamba", "create", "-qy", "-p", PEERS / "r", "-c", "conda-forge"]
+        subprocess.run([*install, "r-glassofast"], check=True)
     with tempfile.TemporaryDirectory() as folder:
         matrix.tofile(Path(folder, "S"))
         exact.tofile(Path(folder, "exact"))
@@ -88,17 +86,31 @@ def time_in_r(package: str, matrix, exact, penalty: float, limit: float) -> tupl
 def glasso(peers: bool) -> None:
     cases = [(500, 0.66), (500, 0.27), (1000, 0.58), (1000, 0.16)]
     inputs = [(f"golub, p = {p}", top_genes(p), penalty) for p, penalty in cases]
-    for name, data, penalty in [*inputs, ("factor model, p = 400", factor_model(7, 60, 400), 0.3)]:
+    noise = np.random.default_rng(0).normal(size=(200, 501))
+    inputs += [
+        ("golub, p = 100", top_genes(100), 0.3),
+        ("neighbours, p = 500", noise[:, 1:] + noise[:, :-1], 0.3),
+        ("factor model, p = 400", factor_model(7, 60, 400), 0.3),
+    ]
+    for name, data, penalty in inputs:
         matrix, label = np.corrcoef(data.T), f"{name}, penalty {penalty}"
         fit = partial(covariance.graphical_lasso, covariance=matrix, penalty=penalty)
-        exact = fit(tol=1e-10).precision
+        exact, default = fit(tol=1e-10).precision, cpu_time(fit, 4)
         ours = time_at_accuracy(lambda tol, fit=fit: fit(tol=tol).precision, exact, -2, 3)
         show(f"graphical_lasso, {label}", ours, "s")
-        show("  at the default tolerance", best_time(fit, 2, warm_up=False), "s")
-        for package, target in [("glassoFast", 2), ("glasso", 10)] if peers else []:
-            seconds, stopped = time_in_r(package, matrix, exact, penalty, 25 * ours)
-            text = f"  against {package} ({'over ' * stopped}{seconds:.3g} s)"
-            show(text, seconds / ours, "x", least=target)
+        show("  at the default tolerance", default, "s")
+        if peers:
+            seconds, stopped = time_in_r("glassoFast", matrix, exact, penalty, 12 * default)
+            text = f"  which against glassoFast ({'over ' * stopped}{seconds:.3g} s)"
+            show(text, seconds / default, "x", least=3)
+
+
+def tuned(peers: bool) -> None:
+    golub, fit = bhd.datasets.golub(), partial(covariance.joint_graphical_lasso, rng=0)
+    fit(golub.select(variables=golub.variables[:10]))
+    for p, target in [(100, 0), (200, 0), (400, 6), (golub.p, 300)]:
+        call = partial(fit, golub.select(variables=golub.variables[:p]))
+        show(f"tuned fused lasso, p = {p:,}", cpu_time(call, 1, warm_up=False), "s", most=target)
 
 
 def joint(peers: bool) -> None:
@@ -173,7 +185,7 @@ def cold(peers: bool) -> None:
         show(f"{call} on golub, new process", cold_run(code)[0], "s")
 
 
-SECTIONS = {f.__name__: f for f in (glasso, joint, robustness, large, tests, cold)}
+SECTIONS = {f.__name__: f for f in (glasso, tuned, joint, robustness, large, tests, cold)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -1,8 +1,8 @@
 """Speed of `fit_lda` and of the Gibbs sampler.
 
 `python -m benchmarks.topics_speed [fit] [gibbs] [nuts] [scale] [cold]`, by default all but nuts.
-The Reuters corpus needs `pip install lda`; `--peers` also needs tomotopy, gensim and scikit-learn.
-Times are CPU seconds on one thread, and wall-clock seconds on more.
+The Reuters corpus needs `pip install lda`; `--peers` needs tomotopy, and `--variational` gensim
+and scikit-learn. Times are CPU seconds on one thread, and wall-clock seconds on more.
 """
 
 import argparse
@@ -19,6 +19,10 @@ from benchmarks.timing import cold_run, show
 from benchmarks.topics_corpora import hold_out, perplexity, reuters, synthetic
 
 ALPHA, ETA = 0.1, 0.01
+SIMULATED = {
+    "synthetic": {"n_documents": 10_300},
+    "overlapping": {"n_documents": 2300, "n_words": 1000, "length": 100, "alpha": 0.5, "eta": 0.1},
+}
 SWEEPS_PER_CHECK = 25
 CHECKS_OF_PATIENCE = 5
 # Like tomotopy, fit_lda is timed to the point where it reaches the goal: here, the first of these
@@ -42,7 +46,11 @@ def cases(options):
             print("Skipping Reuters: pip install lda")
             continue
         for n_topics in options.topics:
-            corpus = reuters() if name == "reuters" else synthetic(10_300, n_topics)[0]
+            corpus = (
+                reuters()
+                if name == "reuters"
+                else synthetic(n_topics=n_topics, **SIMULATED[name])[0]
+            )
             split = hold_out(corpus, 79 if name == "reuters" else 300)
             yield f"{name}, K = {n_topics}", n_topics, *split
 
@@ -127,14 +135,15 @@ def fit(options):
             report(f"fit_lda, {effort}", partial(ours, alpha=ALPHA, eta=ETA, **settings))
             for effort, settings in EFFORTS.items()
         ]
-        report("fit_lda, priors learned", ours)
+        _, learning = report("fit_lda, priors learned", ours)
         if options.peers:
             best, seconds, sweeps = converge_tomotopy(training, n_topics, score, threads)
             reached = next((spent for value, spent in runs if value <= best), np.inf)
             show(f"{name}: tomotopy, {sweeps} sweeps, perplexity {best:.1f}", seconds, "s")
             show(f"{name}: time to reach tomotopy's perplexity", reached / seconds, "x", most=0.25)
             show(f"{name}: time to its own stop", runs[-1][1] / seconds, "x", most=0.25)
-        if options.peers and threads == 1:
+            show(f"{name}: the same with priors learned", learning / seconds, "x", most=0.5)
+        if options.variational and threads == 1:
             for package, call in variational_peers(training, n_topics, threads).items():
                 report(package, call)
 
@@ -212,8 +221,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=parts)
     parser.add_argument("--peers", action="store_true")
+    parser.add_argument("--variational", action="store_true")
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--corpora", nargs="+", default=["reuters", "synthetic"])
+    parser.add_argument("--corpora", nargs="+", default=["reuters", *SIMULATED])
     parser.add_argument("--topics", nargs="+", type=int, default=[20, 100])
     parser.add_argument("--millions", nargs="+", type=int, default=[5, 20])
     arguments = parser.parse_args()
