@@ -1,3 +1,4 @@
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -101,6 +102,16 @@ def test_the_proximal_map_survives_a_diverged_step():
     point = np.full((3, 2, 2), np.nan)
     point[0] = 5.0
     assert np.isnan(shrink(point, np.ones(2), JointPenalty(0.2, 0.1, True, True), point))
+
+
+@pytest.mark.slow
+def test_worker_processes_give_the_same_fit():
+    data = groups("ALL AML", 30)
+    with joblib.parallel_config(backend="loky", max_nbytes=1000):
+        shared = joint_graphical_lasso(*data, rng=0, n_jobs=2)
+    alone = joint_graphical_lasso(*data, rng=0)
+    np.testing.assert_allclose(shared.tuning.scores["score"], alone.tuning.scores["score"])
+    np.testing.assert_array_equal(shared.precision, alone.precision)
 
 
 def test_guo_is_stationary():

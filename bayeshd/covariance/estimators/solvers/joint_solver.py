@@ -50,6 +50,10 @@ def solve_convex(
     """
     samples = np.asarray(matrices)
     p, whole = samples.shape[1], start.state if start else _empty_graph(samples)
+    if not (whole.precisions.flags.writeable and whole.covariances.flags.writeable):
+        # A worker process gets large arrays as read-only maps.
+        copies = np.array(whole.precisions), np.array(whole.covariances)
+        whole = _Iterate(*copies, whole.penalty, whole.is_connected)
     blocks = [np.arange(p)] if whole.is_connected else _blocks(samples, weights, penalty)
     fits = []
     for block in blocks:
