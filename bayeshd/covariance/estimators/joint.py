@@ -100,7 +100,7 @@ def joint_graphical_lasso(
     check_choice("kind", kind, METHODS)
     check_positive("tol", tol)
     check_count("max_iter", max_iter)
-    work = Work(6e-10, 8e-10, penalty, criterion, n_folds)
+    work = Work(6e-10, 8e-10, penalty, criterion, n_folds, 7 if kind == "guo" else 3)
     problem = joint_problem("joint_graphical_lasso", data, covariance, n, standardize, work)
     group_weights, tuning = _weights(problem, weights), None
     solve = partial(_solve, kind, group_weights, bool(fuse_diagonal))

@@ -31,7 +31,6 @@ from bayeshd.data import Grouped, as_groups
 
 WORKING_COPIES = 7
 JOINT_COPIES = 8
-COPIES_PER_FOLD = 7
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,7 @@ class Work:
     penalty: Any
     criterion: str | None
     n_folds: int
+    copies_per_fold: int = 7
 
     def check(self, method: str, p: int, copies: int, groups: int = 1, rows: int = 0) -> None:
         folds, seconds, advice = 0, self.fit, ""
@@ -55,7 +55,7 @@ class Work:
                 check_count("n_folds", self.n_folds, least=2)
                 folds = min(self.n_folds, rows)
             seconds, advice = self.fit + max(folds, 1) * self.path, ", or give penalty="
-        copies += COPIES_PER_FOLD * folds
+        copies += self.copies_per_fold * folds
         check_size(method, p, copies * groups, seconds * groups * p**3, advice)
 
 
