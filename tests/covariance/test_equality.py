@@ -13,9 +13,9 @@ from bayeshd.core.gram import Gram
 from bayeshd.core.permutations import permutations
 from bayeshd.core.projections import PROJECTIONS
 from bayeshd.core.traces import GroupTraces
-from bayeshd.covariance import _scatters
-from bayeshd.covariance._alignment import aligned_blocks, untied
-from bayeshd.covariance._largest_entry import LargestEntry
+from bayeshd.covariance.tests import scatters
+from bayeshd.covariance.tests.alignment import aligned_blocks, untied
+from bayeshd.covariance.tests.largest_entry import LargestEntry
 from tests.covariance.helpers import assert_uniform, chain, factor_model, spiked_groups
 
 CLASSICAL = ["likelihood_ratio", "box_m", "wald", "corrected_likelihood_ratio"]
@@ -120,6 +120,22 @@ def test_level_of_the_maximum_in_small_groups(law):
     assert 0.03 < np.mean(np.array(pvalues) <= 0.05) < 0.068
 
 
+def test_level_of_the_maximum_on_binary_columns():
+    rng = np.random.default_rng(13)
+    tables = rng.integers(2, size=(600, 32, 40))
+    shifted = ((x[:20], x[20:] + rng.normal(size=40)) for x in tables)
+    pvalues = [covariance.cai_liu_xia(*x, n_resamples=19, rng=rng).pvalue for x in shifted]
+    assert 0.02 < np.mean(np.array(pvalues) <= 0.05) < 0.075
+
+
+def test_the_maximum_finds_a_pair_of_binary_columns():
+    x, y = np.random.default_rng(14).integers(2, size=(2, 40, 10))
+    y[:, 3] = y[:, 7]
+    result = covariance.cai_liu_xia(x, y, rng=0)
+    assert result.pvalue < 0.01
+    assert result.details == {"variable_1": "3", "variable_2": "7"}
+
+
 def test_maximum_counts_ties_in_tiny_groups():
     x, y = np.random.default_rng(7).normal(size=(2, 4, 3))
     assert covariance.cai_liu_xia(x, 100 * y, rng=0).pvalue > 0.015
@@ -144,9 +160,9 @@ def test_both_ways_to_form_scatters_agree(monkeypatch):
         rng.normal(size=(2, 15, 3)),
         permutations(np.repeat([0, 1, 2], (6, 5, 4)))(rng, 7),
     )
-    by_products = _scatters.Scatters(tables.copy(), (6, 5, 4))(codes)
-    monkeypatch.setattr(_scatters, "MOST_OUTER_CELLS", 0)
-    np.testing.assert_allclose(_scatters.Scatters(tables, (6, 5, 4))(codes), by_products)
+    by_products = scatters.Scatters(tables.copy(), (6, 5, 4))(codes)
+    monkeypatch.setattr(scatters, "MOST_OUTER_CELLS", 0)
+    np.testing.assert_allclose(scatters.Scatters(tables, (6, 5, 4))(codes), by_products)
 
 
 def test_projections_to_full_rank_give_the_classical_tests():

@@ -1,5 +1,6 @@
 """The estimators of the covariance matrix itself, and what all estimators share."""
 
+import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -8,8 +9,7 @@ import pytest
 from scipy import stats
 
 import bayeshd as bhd
-from bayeshd import covariance
-from bayeshd.covariance import _checks
+from bayeshd import CostWarning, covariance
 from tests.covariance.helpers import chain, factor_model, groups
 
 TUNED = ["graphical_lasso", "clime", "sparse_covariance", "banded"]
@@ -161,7 +161,6 @@ def test_a_column_that_varies_in_one_row_can_be_cross_validated():
     ("options", "message"),
     [
         ({"covariance": [[1, 0.5], [0.2, 1]]}, "not symmetric"),
-        ({"covariance": [[1, 2], [2, 1]]}, "indefinite.*eigenvalue -1"),
         ({"covariance": [[1, 0], [0, 0]]}, "'1'.*is constant"),
         ({"covariance": [[1, np.nan], [np.nan, 1]]}, "missing or infinite"),
         ({"covariance": np.ones((5, 2))}, "square"),
@@ -179,13 +178,42 @@ def test_bad_input(name, options, message):
         getattr(covariance, name)(**options)
 
 
+@pytest.mark.parametrize("name", ["clime", "sparse_covariance", "banded", "daniels_kass"])
+def test_only_the_graphical_lasso_takes_an_indefinite_matrix(name):
+    with pytest.raises(ValueError, match=r"indefinite.*eigenvalue -1.*graphical_lasso"):
+        getattr(covariance, name)(covariance=[[1, 2], [2, 1]], n=10)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("name", "p"),
+    [
+        ("graphical_lasso", 15_000),
+        ("clime", 15_000),
+        ("sparse_covariance", 1500),
+        ("joint_graphical_lasso", 6000),
+    ],
+)
+def test_a_long_default_call_says_so_before_it_forms_a_matrix(name, p, monkeypatch):
+    monkeypatch.setattr("bayeshd.core.cost.memory_bytes", lambda: 10**12)
+    data = np.random.default_rng(0).normal(size=(1 + name.startswith("joint"), 10, p))
+    tracemalloc.start()
+    try:
+        with pytest.raises(CostWarning, match=r"may take about.*at most.*give penalty="):
+            getattr(covariance, name)(*data)
+        assert tracemalloc.get_traced_memory()[1] < 8 * p**2
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.filterwarnings("ignore::bayeshd.CostWarning")
 def test_sparse_covariance_refuses_what_would_take_hours():
     with pytest.raises(ValueError, match="at most 2,000"):
         covariance.sparse_covariance(np.random.default_rng(0).normal(size=(5, 2001)))
 
 
 def test_a_container_limit_counts(monkeypatch, tmp_path):
-    monkeypatch.setattr(_checks, "CONTAINER_LIMIT", tmp_path / "limit")
-    _checks.CONTAINER_LIMIT.write_text("1000000000\n")
-    with pytest.raises(ValueError, match="at most 4,225 variables"):
+    monkeypatch.setattr("bayeshd.core.cost.CONTAINER_LIMITS", [tmp_path / "limit"])
+    (tmp_path / "limit").write_text("1000000000\n")
+    with pytest.raises(ValueError, match="at most 2,988 of the 5,000 variables"):
         covariance.graphical_lasso(np.random.default_rng(0).normal(size=(5, 5000)))
