@@ -127,7 +127,7 @@ def compare(
     from bayeshd.design.formula import formula_columns
 
     if group is None and formula is None:
-        raise ValueError("Give --group or --formula, to say what is to be tested.")
+        raise typer.BadParameter("Give --group or --formula, to say what is to be tested.")
     if clusters is not None and no_clusters:
         raise ValueError("Give --clusters or --no-clusters, not both.")
     terms = [] if formula is None else formula_columns(formula)

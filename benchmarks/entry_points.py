@@ -159,6 +159,7 @@ CALLS: dict[str, Callable[[Inputs], object]] = {
     "projection_matrix": lambda d: bhd.projection_matrix(d.wide.p, d.wide.n),
     "johnson_lindenstrauss_dimension": lambda d: bhd.johnson_lindenstrauss_dimension(d.wide.n, 0.3),
     **on("wide", "", "compare_means compare_covariances"),
+    **on("wide", "means", "univariate"),
     "calibrate": lambda d: bhd.calibrate(d.wide, n_simulations=20),
     "screen": lambda d: bhd.screen(d.wide, d.sets),
     **on("narrow", "means", "hotelling kudo"),

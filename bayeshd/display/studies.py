@@ -83,7 +83,7 @@ def volcano(
             name = plots.literal(names[j][:24])
             axes.annotate(
                 name, (sizes[j], heights[j]), textcoords="offset points", fontsize=7, **place
-            )  # type: ignore[arg-type]
+            )
     plots.label(axes, f"Variables: {chosen.sum():,} {legend}", x, "-log10 p-value")
 
 

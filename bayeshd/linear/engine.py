@@ -63,9 +63,10 @@ class Engine:
 
         def statistic(draws: Array) -> Array:
             bases = scheme.bases(draws)
-            own, (largest, mean) = spans(scheme.observed, bases), fits.largest_and_mean(draws)
+            own, largest = spans(scheme.observed, bases), fits.least_pvalues(draws)
             sums = [kernel.z(bases) for kernel in kernels.values()]
-            sums = [np.where(own, straightened(z, fits.skewness), z) for z in sums] or [mean]
+            sums = [np.where(own, straightened(z, fits.skewness), z) for z in sums]
+            sums = sums or [fits.mean_scores(draws)]
             return np.column_stack([sums[0], largest, *sums[1:], own])
 
         table = scheme.resample(statistic, options, RESAMPLES_PER_BATCH)

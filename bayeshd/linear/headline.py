@@ -66,6 +66,7 @@ def resampled_result(
     assumptions += ["Gaussian rows"] * (scheme.kind == "rotations")
     assumptions += ["cells missing at random"] * study.has_missing
     others = values[1:], scheme.name
+    fields = {"null_hypothesis": study.null_hypothesis, "alternative": study.alternative, **fields}
     return TestResult(
         method=method,
         statistic=values[0],
@@ -74,7 +75,7 @@ def resampled_result(
         exhaustive=scheme.is_enumerated(options.n_resamples),
         assumptions=tuple(assumptions),
         **calibrate_statistic(options.null, values[0], analytic=None, resampled=lambda: others),
-        **{"null_hypothesis": study.null_hypothesis, "alternative": study.alternative} | fields,
+        **fields,
     )
 
 

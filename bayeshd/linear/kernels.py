@@ -70,10 +70,8 @@ class Kernel:
         if len(columns) > MOST_COLUMNS_IN_PAIRS:
             variance = np.array([np.vdot((u @ u.T) ** 2, self._squares) for u in bases])
         else:
-            variance = sum(
-                times * np.einsum("bi,bi->b", weights @ self._squares, weights)
-                for times, weights in _pairs(columns)
-            )
+            forms = [times * np.vecdot(w @ self._squares, w) for times, w in _pairs(columns)]
+            variance = np.sum(forms, axis=0)
         return excess / np.sqrt(np.maximum(2 * variance, self._least))
 
 

@@ -47,10 +47,7 @@ def laplace(model: Posterior, g: float, theta: Array) -> tuple[Array, float]:
     """The mode, from this start, and the log evidence up to a constant that is free of g."""
     value, gradient, hessian = model.evaluate(theta, g)
     for _ in range(MOST_STEPS):
-        root = _cholesky(-hessian)
-        if root is None:
-            curvatures, axes = np.linalg.eigh(-hessian)
-            root = np.linalg.cholesky(axes * np.abs(curvatures).clip(LEAST_CURVATURE) @ axes.T)
+        root = _curvature_root(hessian)
         step = lapack.dpotrs(root, gradient, lower=1)[0]
         if (gain := gradient @ step) < SETTLED:
             break
@@ -63,6 +60,15 @@ def laplace(model: Posterior, g: float, theta: Array) -> tuple[Array, float]:
             break
         theta, (value, gradient, hessian) = theta + step, trial
     return theta, value + min(gain, SETTLED) / 2 - float(np.log(np.diag(root)).sum())
+
+
+def _curvature_root(hessian: Array) -> Array:
+    """Of minus the Hessian, which away from the mode must first be made positive definite."""
+    if (root := _cholesky(-hessian)) is not None:
+        return root
+    curvatures, axes = np.linalg.eigh(-hessian)
+    least = max(LEAST_CURVATURE, 1e-12 * np.abs(curvatures).max())
+    return np.linalg.cholesky(axes * np.abs(curvatures).clip(least) @ axes.T)
 
 
 def _cholesky(matrix: Array) -> Array | None:

@@ -6,6 +6,7 @@ thousands of variables the far tail is all that counts.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc, chdtri
@@ -29,7 +30,7 @@ class PooledNull:
     logs: Array
 
     @classmethod
-    def of(cls, tiles: Iterable[tuple[slice, Array]], count: int, p: int, q: float) -> "PooledNull":
+    def of(cls, tiles: Iterable[tuple[Any, Array]], count: int, p: int, q: float) -> "PooledNull":
         """From the scores of `count` arrangements by p variables, a tile at a time.
 
         An arrangement that lines up with a factor shared by the variables inflates them all. That

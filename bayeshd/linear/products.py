@@ -1,6 +1,7 @@
 """The rows' inner products over standardised columns, for the widespread test and model."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -85,7 +86,7 @@ def _difference(plain: Array, clean: Array, units: Units, apart_from: Array) -> 
 
 def _products(regression: Regression, blocks: Iterable[Block]) -> tuple[Array, Array]:
     units = regression.units
-    plain, clean = np.zeros((2, units.n, units.n))
+    plain, clean = np.zeros((units.n, units.n)), np.zeros((units.n, units.n))
     for block in blocks:
         whitened, _ = _whiten(regression, block)
         plain += whitened @ whitened.T
@@ -133,7 +134,7 @@ def _leave_two_out(values: Array, regression: Regression, observed: Array | None
     of the squares. c is 1 + 1/n, so that no wild cell can dominate.
     """
     n, roots = len(values), np.sqrt(regression.null_room)[:, None]
-    dtype = np.float32 if values.size >= LEAST_CELLS_FOR_SINGLE else np.float64
+    dtype: Any = np.float32 if values.size >= LEAST_CELLS_FOR_SINGLE else np.float64
     dfs, whole = np.einsum("ij,ij->j", values, values), 1 + 1 / n
     w = values.astype(dtype)
     w /= roots.astype(dtype)

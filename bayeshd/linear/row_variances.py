@@ -38,7 +38,7 @@ def row_variances(units: Units, pilot: Block) -> tuple[Array, float]:
         squares = fits.residuals**2
         totals = squares.sum(axis=0)
         varies = totals > NO_ROOM**3
-        count = max(1, varies.sum())
+        count = max(1, int(varies.sum()))
         room = np.broadcast_to(fits.room, squares.shape) @ varies / count + NO_ROOM
         excess = squares @ (varies * fits.df / np.where(varies, totals, 1)) / count - room
         # Standardising a column by its own SD flattens the response to a change in variances.

@@ -47,10 +47,10 @@ def score_sets(
     )
     logs = [
         [
-            log_widespread(*summary, engine.study.units.size, scales)[0],
+            log_widespread(own_z, dimension, engine.study.units.size, scales)[0],
             logsumexp(each[members]) - np.log(len(members)),
         ]
-        for *summary, members in zip(z, dimensions, sets, strict=True)
+        for own_z, dimension, members in zip(z, dimensions, sets, strict=True)
     ]
     columns = {"statistic": statistic, "pvalue": pvalues, "extrapolated": extrapolated}
     columns["log_bf10"] = logsumexp(logs, axis=1) - np.log(2)
@@ -76,13 +76,15 @@ def _resample(
 ) -> Array:
     """Resamples by statistics by sets: the mean F or score and, for one column, the mean z."""
     fits, scheme, used = engine.fits, engine.scheme, np.unique(means.indices)
-    blocks, means = fits.prepared_of(used), sparse.csr_array(means[:, used], dtype=np.float32)
+    blocks = [block.take(np.flatnonzero(np.isin(block.part, used))) for block in fits.prepared()]
+    blocks = [block for block in blocks if block.part.size]
+    means = sparse.csr_array(means[:, used], dtype=np.float32)
     count = 1 if as_scores or engine.study.units.q > 1 else 2
 
     def statistic(draws: Array) -> Array:
         table = np.empty((len(used), count, len(draws)), dtype=np.float32)
         for some, part, f, first in fits.resampled(draws, blocks):
-            start = np.searchsorted(used, part[0])  # type: ignore[index]
+            start = np.searchsorted(used, part[0])
             place, scores = table[start : start + f.shape[1], :, some], fits.score(f, part)
             place[:, 0] = (scores if as_scores else f).T
             if count > 1:

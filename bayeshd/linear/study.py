@@ -114,13 +114,18 @@ class _Scan:
     @cached_property
     def summary(self) -> tuple[Codes, Array, Array, bool]:
         """The usable columns, their kurtoses, the rows' sums of squares, and if any is missing."""
-        columns, kurtoses, lengths, missing = [np.empty(0, np.intp)], [np.empty(0)], 0.0, False
+        columns, kurtoses, lengths, missing = (
+            [np.empty(0, np.intp)],
+            [np.empty(0)],
+            np.zeros(self.units.n),
+            False,
+        )
         for block in self:
             squares = block.values**2
             columns.append(block.columns)
             kurtoses.append(np.einsum("ij,ij->j", squares, squares))
             lengths, missing = lengths + squares.sum(axis=1), missing or block.observed is not None
-        return np.concatenate(columns), np.concatenate(kurtoses), np.asarray(lengths), missing
+        return np.concatenate(columns), np.concatenate(kurtoses), lengths, missing
 
 
 def _smallest_gaps(values: Array) -> Array:

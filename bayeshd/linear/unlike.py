@@ -97,10 +97,10 @@ def with_chance_effects(fits: ColumnFits, q: int) -> Array:
 
 def _excess(values: Array) -> float:
     """How far the first value exceeds the others."""
-    return float(garrote(values[0] - values[1:].mean(), values[1:].std(ddof=1) + NO_ROOM))
+    return float(garrote(values[0] - values[1:].mean(), float(values[1:].std(ddof=1)) + NO_ROOM))
 
 
-def garrote(excess: Array, error: Array) -> Array:
+def garrote(excess: Array, error: Array | float) -> Array:
     """The non-negative garrote (Breiman 1995) of an estimate with this standard error.
 
     It rises from zero at the conventional two standard errors, and soon reaches the full excess.

@@ -1,11 +1,11 @@
 """A moderated, heteroscedastic F test of each variable, for the data and for resamples."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import repeat
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 from scipy.special import betaincinv, fdtrc, fdtri
 
 from bayeshd.core.gram import Array
@@ -14,6 +14,7 @@ from bayeshd.design.schemes import orthonormal, spans, without_each
 from bayeshd.linear.least_squares import NO_ROOM, ColumnFits, Regression
 from bayeshd.linear.moderation import variance_prior
 from bayeshd.linear.pooled_null import PooledNull
+from bayeshd.linear.resampled import Prepared, ResampledF, Tile
 from bayeshd.linear.row_variances import row_variances
 from bayeshd.linear.study import Block, Study
 from bayeshd.linear.unlike import f_tail, measure_unlikeness, sphericity
@@ -22,25 +23,6 @@ POOLED_DRAWS = 2_500_000
 POOLED_RESAMPLES = (50, 999)
 # Single precision is twice as fast. Small tables stay in double, where ties are likely.
 LEAST_CELLS_FOR_SINGLE = 50_000
-TILE_CELLS = 2**16
-
-
-class Prepared(NamedTuple):
-    """A block as resamples need it. `part` is its place among the usable columns."""
-
-    residuals: Array
-    squares: Array
-    observed: Array | None
-    part: slice | Codes
-
-
-class Tile(NamedTuple):
-    """Some draws by some variables. `first` has the sign of the first tested column's effect."""
-
-    draws: slice
-    part: slice | Codes
-    f: Array
-    first: Array
 
 
 class VariableFits:
@@ -69,14 +51,12 @@ class VariableFits:
         self.regression = Regression(units, variances ** (1 - own_share))
         self.scheme = study.scheme.carrying(self.regression.tested)
         self._unweighted = variances**own_share
-        self._dtype: DTypeLike = "f4" if units.n * study.p >= LEAST_CELLS_FOR_SINGLE else "f8"
-        self._kept: list[Prepared] = []
-        parts = []
-        for block, part in self._parts():
+        self._dtype: Any = "f4" if units.n * study.p >= LEAST_CELLS_FOR_SINGLE else "f8"
+        parts, kept = [], []
+        for block in study.blocks():
             fits = self.regression.fit(block.values, block.observed)
             parts.append(self._summarise(block, fits))
-            if study.is_small:
-                self._kept.append(self._prepare(block, fits, part))
+            kept.append(fits.null_residuals.astype(self._dtype) if study.is_small else None)
         table = np.concatenate(parts, axis=1)
         self.explained, self.squares, self._least, ratio, self.residual_df = table[:5]
         self.scales, self.inflation = table[5:7]
@@ -99,11 +79,7 @@ class VariableFits:
         pooled = (own + self._lent) / whole_df
         noise = pooled * np.maximum(1 + self.trust * (ratio - 1), self._least / own)
         self.f, self.noise = self.explained / units.q / noise, noise * self.scales**2
-
-    def _parts(self) -> Iterator[tuple[Block, slice]]:
-        start = 0
-        for block in self.study.blocks():
-            yield block, slice(start, start := start + len(block.columns))
+        self._kept = list(self._prepare(kept)) if study.is_small else None
 
     def _summarise(self, block: Block, fits: ColumnFits) -> Array:
         squares = np.square(fits.residuals, out=fits.residuals)
@@ -127,102 +103,64 @@ class VariableFits:
         """The variance of R by chance, for each set of tested columns."""
         return np.maximum(self._chance + self._sandwich_noise(bases, self._unweighted), 0)
 
-    def _prepare(self, block: Block, fits: ColumnFits, part: slice) -> Prepared:
-        residuals = fits.null_residuals.astype(self._dtype)
-        observed = None if block.observed is None else block.observed.astype(self._dtype)
-        return Prepared(residuals, residuals**2, observed, part)
+    def _prepare(self, residuals: Iterable[Array | None]) -> Iterator[Prepared]:
+        total, dtype, start = self.squares + self.explained, self._dtype, 0
+        least = np.maximum(self._least, 100 * np.finfo(dtype).eps * total)
+        dfs = self.residual_df, self.residual_df + self.prior_df
+        figures = np.array([total, least, self._lent, *dfs], dtype=dtype)
+        for block, own in zip(self.study.blocks(), residuals, strict=False):
+            if own is None:
+                own = self.regression.fit(block.values, block.observed).null_residuals.astype(dtype)
+            part = np.arange(start, start := start + len(block.columns))
+            observed = None if block.observed is None else block.observed.astype(dtype)
+            yield Prepared(part, own, own**2, observed, *figures[:, part])
 
     def prepared(self) -> Iterator[Prepared]:
-        if self.study.is_small:
-            return iter(self._kept)
-        fit = self.regression.fit
-        return (self._prepare(b, fit(b.values, b.observed), part) for b, part in self._parts())
+        return self._prepare(repeat(None)) if self._kept is None else iter(self._kept)
 
     def score(self, f: Array, part: slice | Codes = slice(None)) -> Array:
         """Nearly the χ² value with the same tail as F, so that variables can be compared."""
         q, df = self._top, self._pooled_df[part].astype(f.dtype)
         return _score_factor(df, q) * np.log(1 + f * (q / df))
 
-    def prepared_of(self, chosen: Codes) -> list[Prepared]:
-        """Those of the usable columns at these rising positions."""
-        blocks = []
-        for *arrays, part in self.prepared():
-            assert isinstance(part, slice)
-            if (own := chosen[(part.start <= chosen) & (chosen < part.stop)]).size:
-                taken = (None if x is None else x.take(own - part.start, axis=1) for x in arrays)
-                blocks.append(Prepared(*taken, own))  # type: ignore[call-arg, arg-type]
-        return blocks
+    def _f_at(self, scores: Array | float, df: Array | float) -> Array:
+        """The inverse of `score`."""
+        return np.expm1(scores / _score_factor(df, self._top)) * df / self._top
 
-    def resampled(self, draws: Array, blocks: list[Prepared] | None = None) -> Iterator[Tile]:
-        """F for these draws of `scheme`, a tile at a time.
+    def _resampler(self, draws: Array) -> ResampledF:
+        room = self.regression.null_room
+        return ResampledF(self._bases(draws), room, float(self.trust), self._dtype)
 
-        With missing cells the tested columns are not fitted anew to each variable's rows, but
-        only rescaled.
-        """
-        regression, q, dtype = self.regression, self.study.units.q, self._dtype
-        bases = np.ascontiguousarray(self._bases(draws).swapaxes(1, 2))
-        influence = np.sum(bases**2, axis=1)
-        weights = influence / np.maximum(regression.null_room - influence, NO_ROOM) / q
-        weighted = bases * weights[:, None]
-        inner = weighted @ bases.swapaxes(1, 2)
-        bases, influence, weights, weighted, inner = (
-            x.astype(dtype) for x in (bases, influence / q, weights, 2 * weighted, inner)
-        )
-        n, trust = bases.shape[2], float(self.trust)
-        for block in self.prepared() if blocks is None else blocks:
-            part, width = block.part, block.residuals.shape[1]
-            df, total = self.residual_df[part], (self.squares + self.explained)[part]
-            least = np.maximum(self._least[part], 100 * np.finfo(dtype).eps * total)
-            df, total, least, lent, whole_df = (
-                x.astype(dtype)
-                for x in (df, total, least, self._lent[part], df + self.prior_df[part])
-            )
-            step = max(1, TILE_CELLS // (width * q))
-            for start in range(0, len(bases), step):
-                some = slice(start, start + step)
-                scores = (bases[some].reshape(-1, n) @ block.residuals).reshape(-1, q, width)
-                effects, size = scores, None
-                if block.observed is not None:
-                    share = (df + q) / block.observed.sum(axis=0) * n / (self.study.units.df + q)
-                    size = np.maximum(influence[some] @ block.observed * share, NO_ROOM)
-                    effects = scores / size[:, None]
-                explained = _sum_columns(scores * effects)
-                squares = np.maximum(total - explained, least)
-                cross = (weighted[some].reshape(-1, n) @ block.residuals).reshape(-1, q, width)
-                cross -= inner[some] * scores if q == 1 else inner[some] @ scores
-                cross *= effects
-                sandwich = weights[some] @ block.squares
-                sandwich -= _sum_columns(cross)
-                if size is not None:
-                    sandwich /= size
-                # noise = pooled (1 + trust (R - 1)), in as few passes as possible.
-                sandwich *= trust * df
-                sandwich += (1 - trust) * squares
-                noise = np.maximum(sandwich, least, out=sandwich)
-                noise *= squares + lent
-                explained *= squares
-                explained *= whole_df / q
-                yield Tile(some, part, np.divide(explained, noise, out=explained), scores[:, 0])
+    def resampled(self, draws: Array, blocks: Iterable[Prepared] | None = None) -> Iterator[Tile]:
+        """F for these draws of `scheme`, a tile at a time."""
+        return self._resampler(draws).tiles(self.prepared() if blocks is None else blocks)
 
-    def largest_and_mean(self, draws: Array) -> tuple[Array, Array]:
-        """For each draw: minus the log of the smallest p-value, and the mean score.
+    def mean_scores(self, draws: Array) -> Array:
+        total = np.zeros(len(draws))
+        for tile in self.resampled(draws):
+            total[tile.draws] += self.score(tile.f, tile.part).sum(axis=1)
+        return total / self.study.p
+
+    def least_pvalues(self, draws: Array) -> Array:
+        """For each draw, minus the log of the smallest nominal p-value.
 
         The spreads and skews that differ do so along the data's own arrangement, and add to the
         noise of that one alone.
         """
-        largest, total = np.zeros((2, len(draws)))
-        for some, part, f, _ in self.resampled(draws):
-            scores = self.score(f, part)
-            np.maximum(largest[some], scores.max(axis=1), out=largest[some])
-            total[some] += scores.sum(axis=1)
+        largest, resampler = np.zeros(len(draws)), self._resampler(draws)
+        for block in self.prepared():
+            dfs = self._pooled_df[block.part]
+            bars = np.minimum(self._f_at(largest, dfs.min()), self._f_at(largest, dfs.max()))
+            for some, part, f, _ in resampler.contenders(block, bars):
+                largest[some] = np.maximum(largest[some], self.score(f, part).max(axis=1))
         q, df, bases = self._top, np.median(self._pooled_df), self._bases(draws)
-        f = np.expm1(largest / _score_factor(df, q)) * df / q
+        f = self._f_at(largest, df)
         own, scatter = spans(self.regression.tested, bases), self.trust * self._scatter(bases)
         extra = np.where(own, scatter + np.median(self._shared_noise), self.trust * scatter)
         df = 2 / (2 / df + extra)
         skewness = np.hypot(self.skewness, self._lost_skewness)
         tails = np.where(own, f_tail(f, q, df, skewness), f_tail(f, q, df))
-        return -np.log(tails.clip(1e-300)), total / self.study.p
+        return -np.log(tails.clip(1e-300))
 
     def _bases(self, draws: Array) -> Array:
         return orthonormal(
@@ -258,8 +196,9 @@ class VariableFits:
             middle = (low + high) / 2
             short = f_tail(middle, q, distinct, self.skewness) > level
             low, high = np.where(short, middle, low), np.where(short, high, middle)
-        pooled = np.expm1(self.pooled_null.score_at(level) / _score_factor(self._pooled_df, q))
-        return np.maximum(high[which], pooled * self._pooled_df / q)
+        return np.maximum(
+            high[which], self._f_at(self.pooled_null.score_at(level), self._pooled_df)
+        )
 
     def calibrated_f(self, chosen: Codes | slice = slice(None)) -> Array:
         """The F that has the variable's p-value under the F law."""
@@ -274,7 +213,3 @@ class VariableFits:
 
 def _score_factor(df: Any, q: float) -> Any:
     return np.maximum(df + (q / 2 - 1), 0.25)
-
-
-def _sum_columns(values: Array) -> Array:
-    return values[:, 0] if values.shape[1] == 1 else values.sum(axis=1)

@@ -93,7 +93,7 @@ class WidespreadModel:
         if self.products.clean is not None:
             estimators = precise * regression.weights
             influence = self_influence_of(pilot._replace(values=values), units)
-            excess += max(0, np.vdot(estimators, influence @ estimators))
+            excess += max(0.0, float(np.vdot(estimators, influence @ estimators)))
         # A large effect inflates its column's SD, and leaves the noise smaller than one.
         left = np.sum((values * regression.weights) ** 2, axis=0) / np.sum(
             fits.null_residuals**2, 0

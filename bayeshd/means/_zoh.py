@@ -157,6 +157,7 @@ def zoh(
     )
     curve = np.array([log_mean(logs_of(r2, factor))[0] for factor in SCALE_FACTORS])
     log_bf10, error = log_mean(logs)
+    common = {**common, "notes": (note,) * voting}
     evidence = BayesFactor(
         method="Zoh's Bayes factor",
         log_bf10=log_bf10,
@@ -164,7 +165,7 @@ def zoh(
         priors={"mean and covariance": "Jeffreys", "difference": description},
         sensitivity=Sensitivity("multiple of the prior scale", SCALE_FACTORS, {"BF10": curve}),
         details={"by_projection": logs},
-        **common | {"notes": (note,) * voting},
+        **common,
     )
     return ZohResult(
         title="Zoh's test of equal means",

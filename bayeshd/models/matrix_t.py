@@ -107,11 +107,12 @@ def build(engine: Engine, prior_scale: float, *, with_effects: bool) -> pm.Model
         rows = (space.T * pt.exp(log_v)) @ space + (parts.floor + size**2) * (tested @ tested.T)
         pm.CustomDist(
             "y",
+            pt.zeros(table.shape),
             rows,
             weight,
             logp=partial(_log_density, space, table, gram),
-            random=partial(_draw_table, space, parts.p),
-            signature="(m,m),()->(n,p)",
+            random=partial(_draw_table, space),
+            signature="(n,p),(m,m),()->(n,p)",
             observed=table,
             dims=("row", "column"),
         )
@@ -134,11 +135,13 @@ def _log_variances(model: pm.Model, parts: WidespreadModel) -> Any:
     return pm.Deterministic("row_log_variance", log_v, dims="row")
 
 
-def _log_density(space: Array, table: Array, gram: Array, value: Any, rows: Any, a: Any) -> Any:
-    """In the residual space, of which `space` is an orthonormal basis."""
+def _log_density(
+    space: Array, table: Array, gram: Array, value: Any, zeros: Any, rows: Any, a: Any
+) -> Any:
+    """In the residual space, of which `space` is an orthonormal basis. `zeros` give the shape."""
     (m, p), steps = (space.shape[1], table.shape[1]), np.arange(min(space.shape[1], table.shape[1]))
     # The observed table's products are known, and would otherwise be made at every step.
-    if not np.array_equal(getattr(value, "data", None), table):
+    if not np.array_equal(getattr(value, "data", ()), table):
         gram = space.T @ value @ value.T @ space
 
     def half_log_determinant(matrix: Any) -> Any:
@@ -157,11 +160,11 @@ def _log_density(space: Array, table: Array, gram: Array, value: Any, rows: Any,
 
 
 def _draw_table(
-    space: Array, p: int, rows: Array, a: Array, rng: Any = None, size: Any = None
+    space: Array, zeros: Array, rows: Array, a: Array, rng: Any = None, size: Any = None
 ) -> Array:
-    root = np.linalg.cholesky(rows)
+    root, p = np.linalg.cholesky(np.squeeze(rows)), zeros.shape[-1]
     tables = [
-        space @ root @ standard_matrix_t(rng, len(root), p, float(a))
+        space @ root @ standard_matrix_t(rng, len(root), p, a.item())
         for _ in np.ndindex(size or ())
     ]
     return np.reshape(tables, (*(size or ()), len(space), p))
@@ -179,7 +182,7 @@ def _add_effects(
     if not {"row_log_variance", "weight", "effect_scale"} <= set(posterior.data_vars):
         return ()
     log_v, weights, sizes = (
-        posterior[name].values for name in ("row_log_variance", "weight", "effect_scale")
+        np.asarray(posterior[name]) for name in ("row_log_variance", "weight", "effect_scale")
     )
     tested, root = space.T @ parts.tested, parts.products.study.units.prior_root
     # The draws themselves seed the effects, so that a seeded run repeats.
@@ -187,7 +190,9 @@ def _add_effects(
     effects = np.empty((*sizes.shape, *map(len, labels.values())), dtype=np.float32)
     for draw in np.ndindex(sizes.shape):
         noise = (space.T * np.exp(log_v[draw])) @ space + parts.floor * tested @ tested.T
-        standard = conditional_effects(rng, table, noise, tested, sizes[draw], weights[draw])
+        standard = conditional_effects(
+            rng, table, noise, tested, float(sizes[draw]), float(weights[draw])
+        )
         effects[draw] = root @ to_variables(standard)
     posterior["effect"] = xr.DataArray(effects, dims=("chain", "draw", *labels), coords=labels)
     return ()

@@ -153,7 +153,7 @@ def test_pairs_single_out_the_deviant_group():
     assert table["adjusted_pvalue"].min() == pytest.approx(0.006)
     odds = np.exp(table["adjusted_log_bf10"] - table["log_bf10"])
     np.testing.assert_allclose(odds, 2**0.5 - 1)
-    assert result.effects.loc["3 - 1", "estimate"].mean() == pytest.approx(0.7, abs=0.25)
+    assert result.effects.loc["3 - 1", "estimate"].mean() == pytest.approx(0.5, abs=0.1)
     assert "<h2>Pairs of levels</h2>" in result.to_html()
 
 

@@ -12,6 +12,7 @@ from bayeshd.linear.few_variables import log_f_bayes_factors
 from bayeshd.linear.least_squares import Regression
 from bayeshd.linear.moderation import variance_prior
 from bayeshd.linear.pooled_null import PooledNull
+from bayeshd.linear.resampled import ResampledF
 from bayeshd.linear.shrinkage import shrink
 from bayeshd.linear.unlike import f_tail, sphericity
 from tests.linear.helpers import annihilator, engine
@@ -84,6 +85,17 @@ def test_resampled_statistic_of_the_datas_own_arrangement_is_the_tables(test):
     (tile,) = fits.resampled(fits.scheme.columns[None])
     assert fits.trust > 0.03
     np.testing.assert_allclose(tile.f[0], fits.f, rtol=1e-6)
+
+
+@pytest.mark.parametrize("test", ["age", "dose"])
+def test_skipping_variables_that_cannot_lead_changes_nothing(test, monkeypatch):
+    data = regression_data(n=60, p=4000)
+    scaled = bhd.Samples(data.values * np.geomspace(1, 3, 4000), metadata=data.metadata)
+    fits = engine(scaled, formula="age + dose", test=test).fits
+    draws = fits.scheme.draw(np.random.default_rng(0), 100)
+    quick = fits.least_pvalues(draws)
+    monkeypatch.setattr(ResampledF, "contenders", lambda self, block, bars: self.tiles([block]))
+    np.testing.assert_allclose(quick, fits.least_pvalues(draws), rtol=1e-4)
 
 
 def test_intervals_exclude_zero_when_the_test_rejects():

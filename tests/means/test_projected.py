@@ -4,7 +4,7 @@ from scipy import integrate, stats
 
 import bayeshd as bhd
 from bayeshd.core.projections import PROJECTIONS
-from bayeshd.means._projected import f_pvalue
+from bayeshd.means._projected import FLaw
 from bayeshd.means._raptt import _tail_interpolant
 from tests.means.helpers import GOLUB, golub, rejection_rate, two_groups
 
@@ -53,8 +53,9 @@ def test_zoh_has_null_expectation_one():
 
 @pytest.mark.parametrize(("k", "df"), [(1, 4), (2, 2), (14, 36), (43, 98), (200, 500)])
 def test_interpolated_tail_matches_the_f_law(k, df):
+    law = FLaw.of(k, 1, df)
     r2 = stats.beta.isf([0.999, 0.9, 0.5, 0.1, 0.05], k / 2, (df + 1 - k) / 2)
-    np.testing.assert_allclose(_tail_interpolant(k, df)(r2), f_pvalue(r2, k, df), rtol=1e-4)
+    np.testing.assert_allclose(_tail_interpolant(law)(r2), law.pvalue(r2), rtol=1e-4)
 
 
 def test_raptt_matches_projecting_and_solving():
