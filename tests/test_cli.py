@@ -36,8 +36,12 @@ def compare(*arguments):
 @pytest.mark.parametrize(
     ("arguments", "options"),
     [
-        ([], {}),
-        (["--strata", "day"], {"strata": "day"}),
+        (["--no-clusters"], {"clusters": False}),
+        (["--strata", "day", "--no-clusters"], {"strata": "day", "clusters": False}),
+        (
+            ["--formula", "~ day + class", "--test", "day", "--clusters", "cage"],
+            {"formula": "day + class", "test": "day", "clusters": "cage"},
+        ),
         (["--clusters", "cage"], {"clusters": "cage"}),
         (["--paired-by", "tube"], {"paired": "tube"}),
         (["--counts", "--reference", "b"], {"reference": "b"}),
@@ -48,7 +52,9 @@ def test_the_command_gives_the_library_result(table, capsys, arguments, options)
     kind, method = bhd.Samples, bhd.compare_means
     if "--counts" in arguments:
         kind, method = bhd.Counts, bhd.compare_counts
-    expected = method(kind(table, "class", ["tube", "day", "cage"]), **options, **OPTIONS)
+    expected = method(
+        kind(table, "class", ["tube", "day", "cage"]).unadjusted(), **options, **OPTIONS
+    )
     assert compare(*arguments, "--table", "tests.csv") == 0
     output = capsys.readouterr().out
     assert str(expected.shape) in output
@@ -116,7 +122,13 @@ def test_formulas_are_defused_in_headers_and_after_separators():
         ("data.csv --group class --effects old.csv", 1, "another output"),
         ("data.csv --group class --effects absent/e.csv", 1, "missing or read-only"),
         ("data.csv --group class --effects e.pdf", 1, ".csv, .tsv or .xlsx"),
-        ("data.csv --group class --reference b", 1, "needs --counts"),
+        ("data.csv --group class --reference z", 1, "reference must be a level"),
+        (
+            "data.csv --group class --exclude tube --exclude day",
+            1,
+            "--clusters 'cage', or --no-clusters",
+        ),
+        ("data.csv --formula dose", 1, "'dose'"),
         ("data.csv --group class --seed -1", 2, "--seed"),
         ("data.csv", 2, "--group"),
     ],

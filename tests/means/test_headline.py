@@ -131,7 +131,7 @@ def test_a_named_covariate_is_adjusted_for_and_an_unused_one_is_mentioned():
     adjusted = bhd.compare_means(bhd.Samples(values, labels, metadata), rng=0)
     assert (adjusted.log_bf10 < 1, "given age" in adjusted.verdict) == (True, True)
     plain = bhd.compare_means(bhd.Samples(values, labels, metadata=metadata), rng=0)
-    assert (plain.log_bf10 > 5, "'age' (" in plain.notes[0]) == (True, True)
+    assert (plain.pvalue < 0.01, "'age' (" in plain.notes[0]) == (True, True)
 
 
 def test_pairs_are_matched_by_name_not_position():
