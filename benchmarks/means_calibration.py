@@ -42,7 +42,7 @@ def level(runs: int, spread: Callable) -> None:
     worst = table.nlargest(8, "rejected").index.union(table.nlargest(4, "bf_above_3").index)
     again = table.loc[worst].copy()
     again[["rerun_rejected", "rerun_bf_above_3"]] = spread(
-        partial(null_rates, 5 * runs, 1), [settings[i] for i in worst]
+        partial(null_rates, max(5 * runs, 250), 1), [settings[i] for i in worst]
     )
     print(again.to_string(index=False))
     show("worst level on fresh runs", again.rerun_rejected.max(), "", most=0.08)

@@ -143,7 +143,7 @@ class Scheme:
         rows are all of them.
         """
         check_count("n_resamples", options.n_resamples, most=MOST_RESAMPLES)
-        size = batch_size_for(self.units.n * self.units.q, most)
+        size = batch_size_for(self.columns.size, most)
         if not self.is_enumerated(options.n_resamples):
             draws = options.resample(statistic, self.draw, size)
             return np.concatenate([statistic(self.columns[None]), draws])

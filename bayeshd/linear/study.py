@@ -16,7 +16,7 @@ from bayeshd.display.numbers import format_list
 from bayeshd.linear.dependence import MOST_ROWS, without_quiet_directions
 from bayeshd.linear.least_squares import Regression
 
-MOST_CACHED_CELLS = 2**24
+MOST_CACHED_CELLS = 2**23
 PILOT_CELLS = 2**17
 LEAST_PILOT_COLUMNS = 200
 ROUNDING = 1e-13

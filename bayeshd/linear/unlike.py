@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import fdtrc, fdtri
 
 from bayeshd.core.gram import Array
+from bayeshd.core.resampling import batch_size_for
 from bayeshd.design.algebra import sums_by
 from bayeshd.design.schemes import LEVEL, orthonormal, without_each
 from bayeshd.linear.least_squares import NO_ROOM, ColumnFits, Regression
@@ -76,7 +77,9 @@ def _lost_skewness(
 
     Permuted columns are freed of the nuisance again, which evens out unequal weights.
     """
-    draws = study.scheme.carrying(regression.tested).draw(rng, MOST_SHUFFLES)
+    draws = study.scheme.carrying(regression.tested).draw(
+        rng, batch_size_for(8 * regression.tested.size, MOST_SHUFFLES)
+    )
     bases = orthonormal(without_each(regression.nuisance, draws[:, :, study.units.q :]))
     every = np.concatenate([regression.tested[None], bases])
     cubes = np.sum(np.sum(every * np.sum(every**2, axis=2, keepdims=True), axis=1) ** 2, axis=1)

@@ -10,6 +10,7 @@ from scipy.special import betaincinv, fdtrc, fdtri
 
 from bayeshd.core.gram import Array
 from bayeshd.core.permutations import Codes
+from bayeshd.core.resampling import batch_size_for
 from bayeshd.design.schemes import orthonormal, spans, without_each
 from bayeshd.linear.least_squares import NO_ROOM, ColumnFits, Regression
 from bayeshd.linear.moderation import variance_prior
@@ -52,15 +53,15 @@ class VariableFits:
         self.scheme = study.scheme.carrying(self.regression.tested)
         self._unweighted = variances**own_share
         self._dtype: Any = "f4" if units.n * study.p >= LEAST_CELLS_FOR_SINGLE else "f8"
-        parts, kept = [], []
+        table, kept, start = np.empty((7 + units.q, study.p)), [], 0
         for block in study.blocks():
             fits = self.regression.fit(block.values, block.observed)
-            parts.append(self._summarise(block, fits))
+            table[:, start : (start := start + len(block.columns))] = self._summarise(block, fits)
             kept.append(fits.null_residuals.astype(self._dtype) if study.is_small else None)
-        table = np.concatenate(parts, axis=1)
         self.explained, self.squares, self._least, ratio, self.residual_df = table[:5]
         self.scales, self.inflation = table[5:7]
-        self.coefficients = self.regression.to_coefficients @ table[7:] * self.scales
+        table[7:] = self.regression.to_coefficients @ table[7:] * self.scales
+        self.coefficients = table[7:]
 
         own = np.maximum(self.squares, self._least)
         prior = variance_prior(own / self.residual_df * self.scales**2, self.residual_df)
@@ -104,16 +105,16 @@ class VariableFits:
         return np.maximum(self._chance + self._sandwich_noise(bases, self._unweighted), 0)
 
     def _prepare(self, residuals: Iterable[Array | None]) -> Iterator[Prepared]:
-        total, dtype, start = self.squares + self.explained, self._dtype, 0
-        least = np.maximum(self._least, 100 * np.finfo(dtype).eps * total)
-        dfs = self.residual_df, self.residual_df + self.prior_df
-        figures = np.array([total, least, self._lent, *dfs], dtype=dtype)
+        dtype, start = self._dtype, 0
         for block, own in zip(self.study.blocks(), residuals, strict=False):
             if own is None:
                 own = self.regression.fit(block.values, block.observed).null_residuals.astype(dtype)
             part = np.arange(start, start := start + len(block.columns))
             observed = None if block.observed is None else block.observed.astype(dtype)
-            yield Prepared(part, own, own**2, observed, *figures[:, part])
+            total, df = self.squares[part] + self.explained[part], self.residual_df[part]
+            least = np.maximum(self._least[part], 100 * np.finfo(dtype).eps * total)
+            figures = total, least, self._lent[part], df, df + self.prior_df[part]
+            yield Prepared(part, own, own**2, observed, *np.array(figures, dtype=dtype))
 
     def prepared(self) -> Iterator[Prepared]:
         return self._prepare(repeat(None)) if self._kept is None else iter(self._kept)
@@ -171,6 +172,7 @@ class VariableFits:
     def pooled_null(self) -> PooledNull:
         """The scores of all variables under other arrangements, from a fixed seed."""
         count = int(np.clip(POOLED_DRAWS // self.study.p, *POOLED_RESAMPLES))
+        count = max(POOLED_RESAMPLES[0], batch_size_for(self.scheme.observed.size, count))
         draws = self.scheme.others(np.random.default_rng(0), count)
         tiles = self.resampled(draws) if len(draws) else ()
         scores = ((some, self.score(f, part)) for some, part, f, _ in tiles)
