@@ -1,7 +1,7 @@
 """The linear predictor of the regressions and the PyMC builders."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -46,15 +46,40 @@ class Regressors:
         transform[0] -= self.centres / self.scales
         return transform
 
+    @property
+    def prior_root(self) -> Array:
+        """Turns independent unit effects into coefficients, so that each term's are spherical.
+
+        It whitens each term's columns, after which the reference level no longer matters.
+        """
+        root = np.eye(len(self.names))
+        for term in dict.fromkeys(self.owners[1:]):
+            own = np.flatnonzero(np.array(self.owners) == term)
+            columns = self.matrix[:, own]
+            values, vectors = np.linalg.eigh(columns.T @ columns / len(columns))
+            root[np.ix_(own, own)] = vectors / np.sqrt(values) @ vectors.T
+        return root
+
+    def without(self, names: str | Sequence[str] | None, rows: Rows) -> "Regressors":
+        """Less these terms and those that contain them. The other columns stay as they are."""
+        if names is None:
+            return self
+        dropped = require_terms(names, self.terms[1:], rows)
+        dropped += [term for term in self.terms if any(map(term.contains, dropped))]
+        left = [j for j, owner in enumerate(self.owners) if owner not in [t.name for t in dropped]]
+        return replace(
+            self,
+            matrix=self.matrix[:, left],
+            names=tuple(self.names[j] for j in left),
+            owners=tuple(self.owners[j] for j in left),
+            centres=self.centres[left],
+            scales=self.scales[left],
+            kept=[self.kept[j] for j in left],
+        )
+
     def for_rows(self, new: Any) -> Array:
         """`matrix` for other rows, described by a container or by a table of their metadata."""
-        if isinstance(new, Container):
-            rows = Rows.of(new)
-        else:
-            frame = pd.DataFrame(new)
-            if self.group_name in frame:
-                frame = frame.assign(**{GROUP: frame[self.group_name]})
-            rows = Rows(frame, np.zeros(len(frame), dtype=np.intp))
+        rows = rows_from(new, self.group_name)
         raw = np.hstack([term.columns(rows.n, rows) for term in self.terms])
         return (raw[:, self.kept] - self.centres) / self.scales
 
@@ -90,10 +115,6 @@ def regressors(
         rank = added_basis(basis(stack(terms[:i], n)), term.columns(n)).shape[1]
         if not rank or (rank < len(term.labels) and len(term.factors) == 1):
             raise aliased(term, terms[:i], n, None)
-    if without is not None:
-        dropped = require_terms(without, terms[1:], rows)
-        dropped += [term for term in terms if any(map(term.contains, dropped))]
-        kept = [j for j in kept if owners[j] not in dropped]
     labels = [label for term in terms for label in term.labels]
     centres, scales = raw[:, kept].mean(axis=0), raw[:, kept].std(axis=0)
     centres[0], scales[0] = 0.0, 1.0
@@ -106,4 +127,16 @@ def regressors(
         terms,
         kept,
         data.group_name,
-    )
+    ).without(without, rows)
+
+
+def rows_from(new: Any, group_name: Hashable | None) -> Rows:
+    """Rows described by a container, or by a table of metadata that may name their groups."""
+    if isinstance(new, Container):
+        return Rows.of(new)
+    frame = pd.DataFrame(new)
+    if group_name in frame:
+        frame = frame.assign(**{GROUP: frame[group_name]})
+    elif GROUP in frame and group_name is not None:
+        frame = frame.assign(**{str(group_name): frame[GROUP]})
+    return Rows(frame, np.zeros(len(frame), dtype=np.intp))
