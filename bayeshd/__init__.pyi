@@ -18,8 +18,16 @@ from .core.projections import johnson_lindenstrauss_dimension as johnson_lindens
 from .core.projections import projection_matrix as projection_matrix
 from .data import Counts as Counts
 from .data import Samples as Samples
+from .data import read_counts as read_counts
+from .data import read_gmt as read_gmt
+from .data import read_samples as read_samples
+from .inference.comparison import compare_models as compare_models
 from .inference.evidence import bayes_factor as bayes_factor
 from .inference.evidence import marginal_likelihood as marginal_likelihood
+from .inference.loo import loo as loo
+from .inference.prediction import predict as predict
+from .inference.regions import directional_bayes_factor as directional_bayes_factor
+from .inference.regions import interval_bayes_factor as interval_bayes_factor
 from .inference.sampling import sample as sample
 from .io import read_counts as read_counts
 from .io import read_gmt as read_gmt

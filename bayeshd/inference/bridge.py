@@ -48,15 +48,15 @@ def _bridge(
     whitened = solve_triangular(root, (draws.reshape(-1, len(centre)) - centre).T, lower=True).T
     count = max(LEAST_PROPOSALS, PROPOSALS_PER_DRAW * len(whitened))
     at_draws = log_ratios(whitened).reshape(draws.shape[:2])
-    return _solve(at_draws, log_ratios(rng.standard_normal((count, len(centre)))))
+    return solve_bridge(at_draws, log_ratios(rng.standard_normal((count, len(centre)))))
 
 
-def _solve(at_draws: Array, at_proposals: Array) -> tuple[float, float]:
+def solve_bridge(at_draws: Array, at_proposals: Array) -> tuple[float, float]:
     """Meng and Wong's optimal bridge, as the root of a decreasing function of the log integral."""
     finite = at_proposals[np.isfinite(at_proposals)]
     if not len(finite):
         return 0.0, math.inf
-    odds = math.log(_effective_size(at_draws) / len(at_proposals))
+    odds = math.log(effective_size(at_draws) / len(at_proposals))
 
     def terms(log_integral: float) -> tuple[Array, Array]:
         return expit(at_proposals - log_integral + odds), expit(log_integral - at_draws - odds)
@@ -71,12 +71,12 @@ def _solve(at_draws: Array, at_proposals: Array) -> tuple[float, float]:
     if min(proposed.mean(), drawn.mean()) < 1e-100:
         return estimate, math.inf
     variance = proposed.var() / proposed.mean() ** 2 / len(proposed)
-    variance += drawn.var() / drawn.mean() ** 2 / _effective_size(drawn)
+    variance += drawn.var() / drawn.mean() ** 2 / effective_size(drawn)
     # Were the samples to overlap in less than a few draws, those terms would hide it.
     return estimate, math.sqrt(variance) if proposed.sum() > 2 else math.inf
 
 
-def _effective_size(chains: Array) -> float:
+def effective_size(chains: Array) -> float:
     size = float(az.ess(chains, method="mean")) if np.ptp(chains) > 0 else chains.size
     return min(size, chains.size) if size > 0 else chains.size
 

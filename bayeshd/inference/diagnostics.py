@@ -10,6 +10,7 @@ from bayeshd.inference.mixing import half_chains, rhat_and_ess
 
 MOST_RHAT = 1.01
 LEAST_ESS = 400
+MOST_DEEP_SHARE = 0.05
 MOST_SUSPECTS = 500
 CELLS_PER_BLOCK = 2**18
 
@@ -45,6 +46,12 @@ def check_convergence(
         failures.append(
             f"{diverging} transitions diverged, so the draws may be biased. Try target_accept=0.95."
         )
+    for name in {"maxdepth_reached", "reached_max_treedepth"} & set(stats or ()):
+        if (share := float(tree["sample_stats"][name].mean())) > MOST_DEEP_SHARE:
+            failures.append(
+                f"{share:.0%} of the transitions reached the limit of the tree's depth, so they "
+                'explore slowly. Reparameterise, or try nuts={"max_treedepth": 12}.'
+            )
     return {"max_rhat": worst_rhat, "min_ess": least_ess, "divergences": diverging}, tuple(failures)
 
 

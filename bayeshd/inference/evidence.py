@@ -1,8 +1,8 @@
 """Marginal likelihoods and Bayes factors for any continuous PyMC model."""
 
 import math
-import warnings
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence
+from itertools import combinations
 from typing import Any, Literal
 
 import numpy as np
@@ -13,22 +13,23 @@ from pymc.distributions.custom import CustomDistRV
 from bayeshd.core.options import check_choice
 from bayeshd.core.random import Seed, spawn
 from bayeshd.inference import priors
-from bayeshd.inference.bridge import Array, bridge_sample
-from bayeshd.inference.diagnostics import check_convergence
+from bayeshd.inference.bambi import pymc_model_of
+from bayeshd.inference.chains import UNCOMPILED
+from bayeshd.inference.detached import without_detached
+from bayeshd.inference.integration import check_error, integrate
 from bayeshd.inference.marginal import MarginalLikelihood
-from bayeshd.inference.observations import data_shape, observed_values
-from bayeshd.inference.unconstrained import unconstrain
+from bayeshd.inference.observations import (
+    check_conditions,
+    conditions_of,
+    data_shape,
+    observed_values,
+)
+from bayeshd.inference.provenance import check_own, check_same_data
 from bayeshd.models._plan import plan_for
-from bayeshd.results import BayesFactor, ConvergenceWarning
+from bayeshd.results import BayesFactor
 
-type Fitted = MarginalLikelihood | tuple[pm.Model, xr.DataTree]
+type Fitted = MarginalLikelihood | tuple[pm.Model, xr.DataTree | None]
 type Method = Literal["auto", "bridge"]
-
-MOST_ERROR = 0.5
-MOST_RHAT = 1.05
-MOST_DIVERGENT_SHARE = 0.01
-LEAST_DRAWS = 200
-MOST_PARAMETERS = 5000
 
 
 def marginal_likelihood(
@@ -38,20 +39,23 @@ def marginal_likelihood(
     potentials: priors.Potentials = None,
     method: Method = "auto",
     rng: Seed = None,
+    progressbar: bool = True,
 ) -> MarginalLikelihood:
     """The log marginal likelihood of a model with continuous parameters and proper priors.
 
     Parameters
     ----------
-    model : pymc.Model
+    model : pymc.Model, or a fitted Bambi model
     posterior : xarray.DataTree
-        Draws of this model from `bayeshd.sample` or `pymc.sample`. A closed form needs none.
+        Draws of this model from `bayeshd.sample` or `pymc.sample`. A closed form needs none, and
+        nor does a model without parameters.
     potentials : {"likelihood", "prior"}, optional
         What the model's Potentials are; required if it also has observed variables. "likelihood"
         takes them as they stand, and "prior" normalises the prior with them in it.
     method : {"auto", "bridge"}
         "auto" uses a closed form if the model's builder knows one.
     rng : int or numpy.random.Generator, optional
+    progressbar : bool
 
     Returns
     -------
@@ -67,6 +71,7 @@ def marginal_likelihood(
     Notes
     -----
     This is Meng and Wong's optimal bridge between a normal proposal and the symmetrised posterior.
+    Where they overlap too little, both are annealed towards each other first.
     The formulas were checked against closed forms, not against their paper.
 
     Examples
@@ -77,14 +82,14 @@ def marginal_likelihood(
     >>> marginal_likelihood(bhd.models.colored_gaussian(data, graph)).method
     'closed form'
     """
-    _check_model(model, potentials, method)
+    model = _checked(model, potentials, method)
     if improper := priors.improper_priors(model):
         raise ValueError(
             f"The prior of {next(iter(improper))!r} is improper, so the marginal likelihood is "
             "undefined. Give it a proper prior. If two models share it, bayes_factor((model1, "
             "posterior1), (model0, posterior0)) cancels it."
         )
-    return _estimate(model, posterior, potentials, method, np.random.default_rng(rng))
+    return _estimate(model, posterior, potentials, method, np.random.default_rng(rng), progressbar)
 
 
 def bayes_factor(
@@ -95,6 +100,7 @@ def bayes_factor(
     potentials: priors.Potentials = None,
     method: Method = "auto",
     rng: Seed = None,
+    progressbar: bool = True,
 ) -> BayesFactor:
     """The Bayes factor of one PyMC model (H1) against another (H0) for the same data.
 
@@ -105,7 +111,7 @@ def bayes_factor(
         and shape, which must then mean the same in both.
     names : pair of str
         What to call the two models in reports.
-    potentials, method, rng
+    potentials, method, rng, progressbar
         As for `marginal_likelihood`.
 
     Returns
@@ -116,8 +122,8 @@ def bayes_factor(
     Raises
     ------
     ValueError
-        If the observed data differ, an improper prior does not cancel, or `marginal_likelihood`
-        would refuse either estimate.
+        If the observed data differ, only one model takes the row totals as given, an improper prior
+        does not cancel, or `marginal_likelihood` would refuse either estimate.
 
     Examples
     --------
@@ -128,30 +134,8 @@ def bayes_factor(
     >>> bayes_factor(marginal_likelihood(linked), marginal_likelihood(apart)).evidence
     'extreme evidence for H1'
     """
-    sides = (alternative, null)
-    for side in sides:
-        if isinstance(side, tuple | list) and len(side) == 2:
-            _check_model(side[0], potentials, method)
-        elif not isinstance(side, MarginalLikelihood):
-            raise ValueError(
-                "Call bayes_factor((model1, posterior1), (model0, posterior0)), or pass two "
-                f"results of marginal_likelihood, not a {type(side).__name__}."
-            )
-    _check_comparable(*sides)
-    shared = _shared_constants(sides, method)
-    first, second = (
-        side
-        if isinstance(side, MarginalLikelihood)
-        else _estimate(*side, potentials, method, generator, shared)
-        for side, generator in zip(sides, spawn(rng, 2), strict=True)
-    )
-    log_bf10 = first.log_marginal_likelihood - second.log_marginal_likelihood
-    variance = first.error**2 + second.error**2
-    for key in first._constants.keys() & second._constants.keys():
-        log_bf10 += first._constants[key][0] - second._constants[key][0]
-        variance -= first._constants[key][1] ** 2 + second._constants[key][1] ** 2
-    error = math.sqrt(max(variance, 0))
-    _check_error(error)
+    first, second = estimate_together((alternative, null), potentials, method, rng, progressbar)
+    log_bf10, error = log_ratio(first, second)
     cancelled = [f"The improper prior of {name!r} is in both models." for name in first._improper]
     return BayesFactor(
         method="Bridge-sampling Bayes factor" if error else "Closed-form Bayes factor",
@@ -164,8 +148,48 @@ def bayes_factor(
     )
 
 
-def _check_model(model: Any, potentials: priors.Potentials, method: Method) -> None:
-    if not isinstance(model, pm.Model):
+def estimate_together(
+    fitted: Sequence[Fitted],
+    potentials: priors.Potentials,
+    method: Method,
+    rng: Seed,
+    progressbar: bool,
+) -> list[MarginalLikelihood]:
+    """Marginal likelihoods that may be compared, and that may all lack the same constant."""
+    sides: list[Fitted] = []
+    for side in fitted:
+        if isinstance(side, tuple | list) and len(side) == 2:
+            side = (_checked(side[0], potentials, method), side[1])
+        elif not isinstance(side, MarginalLikelihood):
+            raise ValueError(
+                "Pass each model as (model, posterior), as in bayes_factor((model1, posterior1), "
+                f"(model0, posterior0)), or its marginal_likelihood, not a {type(side).__name__}."
+            )
+        sides.append(side)
+    for pair in combinations(map(_assumptions, sides), 2):
+        _check_comparable(*pair)
+    shared = _shared_constants(sides, method)
+    return [
+        side
+        if isinstance(side, MarginalLikelihood)
+        else _estimate(*side, potentials, method, generator, progressbar, shared)
+        for side, generator in zip(sides, spawn(rng, len(sides)), strict=True)
+    ]
+
+
+def log_ratio(first: MarginalLikelihood, second: MarginalLikelihood) -> tuple[float, float]:
+    """The log Bayes factor and its error. A prior's constant that both have cancels exactly."""
+    value = first.log_marginal_likelihood - second.log_marginal_likelihood
+    variance = first.error**2 + second.error**2
+    for key in first._constants.keys() & second._constants.keys():
+        value += first._constants[key][0] - second._constants[key][0]
+        variance -= first._constants[key][1] ** 2 + second._constants[key][1] ** 2
+    check_error(error := math.sqrt(max(variance, 0)))
+    return value, error
+
+
+def _checked(model: Any, potentials: priors.Potentials, method: Method) -> pm.Model:
+    if not isinstance(model := pymc_model_of(model), pm.Model):
         raise ValueError(
             f"Expected a PyMC model and then its posterior, not {type(model).__name__}."
         )
@@ -173,6 +197,7 @@ def _check_model(model: Any, potentials: priors.Potentials, method: Method) -> N
     if potentials is not None:
         check_choice("potentials", potentials, ("likelihood", "prior"))
     priors.check_supported(model, potentials)
+    return model
 
 
 def _closed_form(model: pm.Model, method: Method) -> float | None:
@@ -180,13 +205,13 @@ def _closed_form(model: pm.Model, method: Method) -> float | None:
     return formula() if formula is not None and method == "auto" else None
 
 
-def _shared_constants(sides: tuple[Fitted, Fitted], method: Method) -> set[Hashable]:
+def _shared_constants(sides: Sequence[Fitted], method: Method) -> set[Hashable]:
     """The priors' constants that need no estimate, because both models leave them out."""
     models = [side[0] for side in sides if not isinstance(side, MarginalLikelihood)]
-    if len(models) < 2 or any(_closed_form(model, method) is not None for model in models):
+    if len(models) < len(sides) or any(_closed_form(model, method) is not None for model in models):
         return set()
-    first, second = map(priors.omitted_constants, models)
-    return {prior for prior in first if first.count(prior) == second.count(prior)}
+    first, *others = map(priors.omitted_constants, models)
+    return {p for p in first if all(other.count(p) == first.count(p) for other in others)}
 
 
 def _estimate(
@@ -195,23 +220,30 @@ def _estimate(
     potentials: priors.Potentials,
     method: Method,
     rng: np.random.Generator,
+    progressbar: bool,
     skipped: Collection[Hashable] = (),
 ) -> MarginalLikelihood:
     data: dict[str, Any] = {"shape": data_shape(model), "_observed": observed_values(model)}
-    if (exact := _closed_form(model, method)) is not None:
+    data["_conditions"], (reached, _) = conditions_of(model), without_detached(model)
+    if (exact := _closed_form(model, method)) is None and not reached.free_RVs:
+        counted = reached.observed_RVs + reached.potentials * (potentials != "prior")
+        exact = float(reached.compile_logp(counted, **UNCOMPILED)({}))
+        if not math.isfinite(exact):
+            raise ValueError("The model has no parameters, and the data are impossible under it.")
+    if exact is not None:
+        if isinstance(posterior, xr.DataTree) and reached.free_RVs:
+            check_own(model, posterior)
         return MarginalLikelihood(
             log_marginal_likelihood=exact, error=0.0, method="closed form", **data
         )
     if not isinstance(posterior, xr.DataTree) or "posterior" not in posterior.children:
         raise ValueError("Bridge sampling needs this model's draws: pass bayeshd.sample(model).")
-    log_density, draws = unconstrain(model, posterior)
-    notes = _check_draws(draws, posterior)
-    omitted = [prior for prior in priors.omitted_constants(model) if prior not in skipped]
+    check_same_data(model, posterior)
+    value, error, how, notes = integrate(model, posterior, rng, progressbar)
+    omitted = [prior for prior in priors.omitted_constants(reached) if prior not in skipped]
     constants = [prior.log_constant(rng) for prior in omitted]
-    terms = [priors.log_prior_mass(model, potentials, rng), *constants]
-    value, error = bridge_sample(log_density, draws, rng)
-    error = math.hypot(error, *(term[1] for term in terms))
-    _check_error(error)
+    terms = [priors.log_prior_mass(reached, potentials, rng), *constants]
+    check_error(error := math.hypot(error, *(term[1] for term in terms)))
     if terms[0][0]:
         notes.append(
             f"The prior was normalised: its restrictions leave a log mass of {terms[0][0]:.3g}."
@@ -223,7 +255,7 @@ def _estimate(
     return MarginalLikelihood(
         log_marginal_likelihood=value - sum(term[0] for term in terms),
         error=error,
-        method="bridge sampling",
+        method=how,
         notes=tuple(notes),
         _improper=priors.improper_priors(model),
         _constants=dict(zip(omitted, constants, strict=True)),
@@ -231,56 +263,21 @@ def _estimate(
     )
 
 
-def _check_draws(draws: Array, tree: xr.DataTree) -> list[str]:
-    """Refuse draws that would mislead, and warn of doubtful ones."""
-    count, size = math.prod(draws.shape[:2]), draws.shape[2]
-    if size > MOST_PARAMETERS:
-        raise ValueError(
-            f"Bridge sampling takes up to {MOST_PARAMETERS:,} parameters, not {size:,}. Integrate "
-            "out latent variables, or compare predictions with arviz.loo."
-        )
-    if count < LEAST_DRAWS or draws.shape[1] < 20:
-        raise ValueError(
-            f"Bridge sampling needs at least {LEAST_DRAWS} draws and 20 a chain, but there are "
-            f"{count} in all. Raise draws=."
-        )
-    groups = {"posterior": xr.Dataset({"a parameter": (("chain", "draw", "element"), draws)})}
-    if "sample_stats" in tree.children:
-        groups["sample_stats"] = tree["sample_stats"].to_dataset()
-    figures, failures = check_convergence(xr.DataTree.from_dict(groups), ["a parameter"])
-    if any(np.ptp(half, axis=(0, 1)).min() == 0 for half in np.array_split(draws, 2, axis=1)):
-        raise ValueError("The posterior has not converged: a parameter never moved. Sample again.")
-    if figures["max_rhat"] > MOST_RHAT or figures["divergences"] > MOST_DIVERGENT_SHARE * count:
-        raise ValueError(
-            f"The posterior has not converged, so no estimate is given. {' '.join(failures)}"
-        )
-    if failures:
-        warnings.warn(" ".join(failures), ConvergenceWarning, stacklevel=4)
-    return list(failures)
+def _assumptions(side: Fitted) -> tuple[Any, Any, Any]:
+    if isinstance(side, MarginalLikelihood):
+        return side._observed, side._improper, side._conditions
+    return observed_values(side[0]), priors.improper_priors(side[0]), conditions_of(side[0])
 
 
-def _check_error(error: float) -> None:
-    if not error <= MOST_ERROR:
-        size = f"{error:.2g}" if math.isfinite(error) else "unbounded"
-        raise ValueError(
-            f"Bridge sampling has not converged: the error of the logarithm is {size}, above "
-            f"{MOST_ERROR}. Raise draws=, or reparameterise so that the posterior is nearer normal."
-        )
-
-
-def _check_comparable(*sides: Fitted) -> None:
-    (data1, flat1), (data0, flat0) = (
-        (side._observed, side._improper)
-        if isinstance(side, MarginalLikelihood)
-        else (observed_values(side[0]), priors.improper_priors(side[0]))
-        for side in sides
-    )
+def _check_comparable(first: tuple[Any, Any, Any], second: tuple[Any, Any, Any]) -> None:
+    (data1, flat1, conditions1), (data0, flat0, conditions0) = first, second
     if not all(np.array_equal(a, b, equal_nan=True) for a, b in zip(data1, data0, strict=True)):
         raise ValueError(
             "The two models observe different data, so the ratio of their marginal likelihoods "
             "means nothing. Give both the same observed values, on the same scale, and either "
             "both as counts or both as continuous."
         )
+    check_conditions(conditions1, conditions0)
     if odd := sorted(name for name in {*flat1, *flat0} if flat1.get(name) != flat0.get(name)):
         raise ValueError(
             f"The prior of {odd[0]!r} is improper and does not cancel, because the other model "

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ class MarginalLikelihood(Result):
         Its Monte Carlo standard error, which includes that of the prior's constant; 0 for a closed
         form.
     method : str
-        "bridge sampling" or "closed form".
+        "bridge sampling", "annealed bridge sampling" or "closed form".
     """
 
     log_marginal_likelihood: float
@@ -31,6 +32,7 @@ class MarginalLikelihood(Result):
     shape: Shape
     notes: tuple[str, ...] = ()
     _observed: tuple[NDArray[np.float64], ...]
+    _conditions: Mapping[str, Any] = field(default_factory=dict)
     _improper: Mapping[str, Hashable] = field(default_factory=dict)
     # The log constants that were subtracted, with their errors. Equal ones cancel in a ratio.
     _constants: Mapping[Hashable, tuple[float, float]] = field(default_factory=dict)

@@ -50,8 +50,8 @@ def improper_priors(model: pm.Model) -> dict[str, Hashable]:
 
 
 def check_supported(model: pm.Model, potentials: Potentials) -> None:
-    if not model.free_RVs:
-        raise ValueError("The model has no free variables. Its log likelihood is model.logp().")
+    if not model.basic_RVs and not model.potentials:
+        raise ValueError("The model is empty: it has neither data nor parameters.")
     if discrete := [rv.name for rv in model.free_RVs if np.dtype(rv.dtype).kind != "f"]:
         raise ValueError(
             f"Bridge sampling needs continuous parameters, but {discrete[0]!r} is discrete. Sum it "
@@ -78,7 +78,7 @@ def log_prior_mass(
     terms = [plain(term).sum() for term in model.potentials] if potentials == "prior" else []
     improper = improper_priors(model)
     proper = [rv for rv in model.free_RVs if rv.name not in improper]
-    restricted = {rv: links for rv in proper if (links := _added_transforms(model, rv))}
+    restricted = {rv: links for rv in proper if (links := added_transforms(model, rv))}
     if not terms and all(_is_sorted_sample(rv, links) for rv, links in restricted.items()):
         shapes = model.eval_rv_shapes() if restricted else {}
         sizes = (shapes[rv.name] for rv in restricted)
@@ -113,7 +113,7 @@ def _links(transform: Any) -> Iterator[Any]:
         yield transform
 
 
-def _added_transforms(model: pm.Model, rv: Any) -> list[Any]:
+def added_transforms(model: pm.Model, rv: Any) -> list[Any]:
     """The transforms other than the distribution's own, which may cut off part of its support."""
 
     def kind(transform: Any) -> tuple[type, object]:

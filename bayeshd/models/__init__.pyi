@@ -4,6 +4,7 @@ from ._dirichlet_multinomial import dirichlet_multinomial as dirichlet_multinomi
 from ._dm_mixture import dirichlet_multinomial_mixture as dirichlet_multinomial_mixture
 from ._lda import lda as lda
 from ._poisson_lognormal import poisson_lognormal as poisson_lognormal
+from ._priors import with_priors as with_priors
 from ._projected_means import projected_means as projected_means
 from ._sparse_means import sparse_means as sparse_means
 from .matrix_t import multivariate_regression as multivariate_regression

@@ -12,6 +12,7 @@ from bayeshd.counts._distributions.base import Array, Tally
 from bayeshd.counts._distributions.shared_events import RatePosterior, check_shared_events
 from bayeshd.models._lognormal_transforms import SoftFloor
 from bayeshd.models._plan import Draws, Plan, Request, attach_plan
+from bayeshd.models._predictor import alike_rows
 
 RATES = ("lambda1", "lambda2", "lambda3")
 
@@ -91,7 +92,7 @@ def bivariate_poisson(
         means = drawn[..., :2] + common[..., None]
         return Draws(values | {"mean": means, "correlation": common / np.sqrt(means.prod(axis=-1))})
 
-    return attach_plan(model, Plan("exact", draw))
+    return attach_plan(model, Plan("exact", draw, new_rows=alike_rows))
 
 
 def _prior_means(tally: Tally, given: float | Sequence[float] | None) -> Array:

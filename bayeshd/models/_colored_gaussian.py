@@ -17,6 +17,7 @@ from bayeshd.graphs.structure.partitions import Array, Labels, Partition, groupe
 from bayeshd.models._colored_normal import PrecisionNormal, log_determinant
 from bayeshd.models._colored_wishart import ColoredGWishart, Cone, Whitened, entries_of, matrix_of
 from bayeshd.models._plan import Plan, attach_plan
+from bayeshd.models._predictor import alike_rows
 
 
 def colored_gaussian(
@@ -119,7 +120,8 @@ def colored_gaussian(
         above, below = integrand.exact(), prior.exact_constant()
         return None if above is None or below is None else log_factor + above - below
 
-    return attach_plan(model, Plan(facts={"log_marginal_likelihood": log_marginal_likelihood}))
+    facts = {"log_marginal_likelihood": log_marginal_likelihood}
+    return attach_plan(model, Plan(facts=facts, new_rows=alike_rows))
 
 
 def _prior_mean(prior: GWishart, moments: Moments, blocks: Labels, given: Any) -> Array:

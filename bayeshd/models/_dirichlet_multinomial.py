@@ -1,7 +1,9 @@
-"""The Dirichlet-multinomial as a PyMC model: one population, groups, and covariates."""
+"""The Dirichlet-multinomial as a PyMC model: one population, groups, covariates and subjects."""
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,24 +12,34 @@ import pytensor.tensor as pt
 from scipy.linalg import helmert
 
 from bayeshd.core.options import check_positive
-from bayeshd.counts._dirichlet.fit import starting_point
-from bayeshd.counts._dirichlet.likelihood import GammaPrior, Likelihood
-from bayeshd.counts._dirichlet.table import Array, Table, as_counts
-from bayeshd.design import Regressors
+from bayeshd.counts._dirichlet.table import Table, as_counts
+from bayeshd.design import Rows
+from bayeshd.design.algebra import basis
+from bayeshd.design.factors import Factor
 from bayeshd.display.numbers import format_list
-from bayeshd.models._dm_distributions import Tensor, indexed_counts, log_alpha_prior, spherical_t
-from bayeshd.models._plan import Plan, attach_plan
+from bayeshd.models._dm_distributions import Tensor, log_alpha_prior
+from bayeshd.models._dm_effects import PooledFit, TermEffects
+from bayeshd.models._dm_rows import regression_counts
+from bayeshd.models._plan import NewRows, Plan, attach_plan
+from bayeshd.models._predictor import Predictor, new_totals
 
 METHOD = "dirichlet_multinomial"
 MOST_CELLS = 50_000_000
-TAIL_DF = 4.0
 # Below this, the composition is known far better than the concentration: a ridge in log alpha.
 LEAST_SLACK = 0.1
+SAME_DESIGN = (
+    "Each allows for chance differences along its own design, so the one with more terms would be "
+    "favoured. Give both the same formula= and clusters=, and drop terms with without=."
+)
 
 
 def dirichlet_multinomial(
     data: Any,
     *,
+    formula: str | None = None,
+    clusters: Any = None,
+    without: str | Sequence[str] | None = None,
+    reference: Any = None,
     covariates: Sequence[str] | None = None,
     groups: bool = True,
     shared_composition: bool = False,
@@ -36,21 +48,31 @@ def dirichlet_multinomial(
     prior_concentration_sigma: float = 2.5,
     prior_group_sigma: float = 1.0,
     prior_scale: float = 0.5,
+    prior_subject_scale: float = 1.0,
 ) -> pm.Model:
     """A model in which each row is multinomial about its own Dirichlet composition.
 
-    With groups, each has its own concentration and a composition that is shrunk towards the
-    common one. Covariates move the composition only. Rows are assumed independent.
+    The mean composition is the softmax of a linear predictor, whose effects are shrunk together.
+    Each group has its own concentration. Real categories vary together, and some vary more than one
+    concentration allows, so the coefficients also have a chance `drift` that is not an effect.
 
     Parameters
     ----------
     data : Counts or table
+    formula : str, optional
+        Such as "~ month + delivery". By default the groups and `covariates`.
+    clusters : str or labels, optional
+        Subjects, each of which gets its own effect on each category.
+    without : str or sequence of str, optional
+        Terms whose effects are zero: the null model for a Bayes factor.
+    reference : optional
+        The level that the others are set against, or a dict of them by column.
     covariates : sequence of str, optional
-        By default all of `data.covariates`; `[]` for none.
+        Without a formula: by default all of `data.covariates`; `[]` for none.
     groups : bool
-        False fits one population even if the data have groups.
+        Without a formula: False fits one population even if the data have groups.
     shared_composition : bool
-        True lets the groups differ in concentration alone: the null model for a Bayes factor.
+        The same as `without="group"`. The groups then differ in concentration alone.
     prior_weight : float
         The common composition is Dirichlet with this parameter for every category.
     prior_concentration, prior_concentration_sigma : float
@@ -58,62 +80,71 @@ def dirichlet_multinomial(
     prior_group_sigma : float
         The spread of the groups' log concentrations.
     prior_scale : float
-        Effects are Student t(4) times a scale, which is half-normal with this sigma. They are log
-        differences between two groups, or changes per standard deviation of a covariate.
+        A term's effects are Student t(4) times a scale, which is half-normal with this sigma. They
+        are log differences between two groups, or changes per standard deviation of a covariate.
+    prior_subject_scale : float
+        The sigma of the half-normal prior on the standard deviation of subjects' effects.
 
     Returns
     -------
     pymc.Model
         With `composition` and `concentration`; for groups, `log_fold_change` in each category's
-        share against the first group; for covariates, `slope`, the change in the centred log
-        ratio per unit. Compositions are at the mean covariates. The observed variable is `counts`.
+        share against the reference; for other terms, `slope`, the change in the centred log ratio
+        per unit. Compositions are at the mean covariates. The observed variable is `counts`.
 
     Examples
     --------
     >>> import bayeshd as bhd
-    >>> model = bhd.models.dirichlet_multinomial(bhd.datasets.mite(), covariates=[])
-    >>> model.named_vars_to_dims["log_fold_change"]
-    ('compared', 'category')
+    >>> model = bhd.models.dirichlet_multinomial(bhd.datasets.mite(), formula="~ WatrCont + Topo")
+    >>> model.named_vars_to_dims["log_fold_change"], model.coords["covariate"]
+    (('compared', 'category'), ('WatrCont',))
     """
     check_positive("prior_group_sigma", prior_group_sigma)
     check_positive("prior_scale", prior_scale)
+    check_positive("prior_subject_scale", prior_subject_scale)
     prior = alpha_prior(prior_weight, prior_concentration, prior_concentration_sigma)
     table, counts, coords = observed_table(data, METHOD)
-    has_groups = groups and len(table.data.groups) > 1
-    has_changes = has_groups and not shared_composition
-    design = table.design(covariates, groups=False)
-    if has_changes and len(design.names) > 1:
-        table.design(covariates, groups=True)  # Refuses a covariate that repeats the groups.
-    start, information, slack = _pooled_mode(table)
-    codes = table.codes if has_groups else np.zeros(len(counts), dtype=np.intp)
+    terms = {"groups": groups, "formula": formula, "reference": reference, "without": without}
+    predictor = _predictor(table, covariates, clusters, shared_composition, **terms)
+    pooled, full = PooledFit.of(table, counts), predictor.full
+    factor, of_groups = _groups_in(predictor)
     with pm.Model(coords=coords) as model:
-        log_alpha = log_alpha_prior("log_alpha", *prior, start, dims=("category",))
-        log_concentration = pt.logsumexp(log_alpha)
-        log_composition = log_alpha - log_concentration
-        if has_groups:
-            model.add_coord("group", [str(label) for label in table.data.groups])
-            log_concentration += pm.ZeroSumNormal(
-                "concentration_effect", prior_group_sigma, dims="group"
-            )
-        if has_changes:
-            log_composition = _group_compositions(model, log_alpha, prior_scale, information)
-        pm.Deterministic(
-            "concentration", pt.exp(log_concentration), dims="group" if has_groups else None
+        totals = pm.Data("totals", counts.sum(axis=1), dims="row")
+        design = predictor.design(model, "row")
+        log_alpha = log_alpha_prior("log_alpha", *prior, pooled.log_alpha, dims=("category",))
+        concentrations = _concentrations(
+            model, pt.logsumexp(log_alpha), factor, design[:, of_groups], prior_group_sigma
         )
-        pm.Deterministic(
-            "composition",
-            pt.exp(log_composition),
-            dims=("group", "category") if has_changes else "category",
+        effects = TermEffects(model, predictor, pooled, prior_scale)
+        coefficients = pt.zeros((len(full.names) - 1, counts.shape[1]))
+        if factor is not None and of_groups[0] in predictor.used:
+            intercept, changes = _compositions(model, log_alpha, factor, of_groups, effects)
+            coefficients = coefficients[of_groups].set(changes)
+        else:
+            shares = pt.special.softmax(log_alpha)
+            intercept = pt.log(pm.Deterministic("composition", shares, dims="category"))
+        if others := [column for column in predictor.used if column not in of_groups]:
+            slopes = _slopes(model, predictor, others, effects)
+            coefficients = coefficients[others].set(slopes)
+            intercept -= full.centres[1:][others] @ slopes
+        intercept -= full.centres[1:] @ effects.drift
+        subjects = pt.zeros((1, counts.shape[1])), pt.zeros(totals.shape, dtype="int64")
+        if predictor.subjects is not None:
+            sd = pm.HalfNormal("subject_scale", prior_subject_scale)
+            evidence = pooled.by_subject(predictor.subjects)
+            subjects = predictor.subject_effects(model, ("row", "category"), sd, *evidence)
+        rows = pt.concatenate([pt.ones((design.shape[0], 1)), design], axis=1)
+        coefficients = pt.concatenate([intercept[None], coefficients + effects.drift])
+        regression_counts(
+            "counts", counts, totals, concentrations, rows, coefficients, *subjects[::-1]
         )
-        log_concentration = pt.atleast_1d(log_concentration)[:, None]
-        log_alphas = log_composition + log_concentration
-        if len(design.names) > 1:
-            moved = log_alphas[codes] + _covariate_effects(model, design, prior_scale, information)
-            log_alphas = pt.special.log_softmax(moved, axis=1) + log_concentration[codes]
-            codes = np.arange(len(counts))
-        indexed_counts("counts", counts, pt.exp(log_alphas), codes)
-    options = {"nuts": {"adaptation": "low_rank"}} if slack < LEAST_SLACK else {}
-    return attach_plan(model, Plan(nuts_options=options))
+    span = basis(full.matrix) * ("drift" in model.named_vars)
+    plan = Plan(
+        nuts_options={"nuts": {"adaptation": "low_rank"}} if pooled.slack < LEAST_SLACK else {},
+        new_rows=partial(_new_rows, predictor, table.totals),
+        conditions={SAME_DESIGN: span @ (span.T @ np.sin(np.arange(len(span))))},
+    )
+    return attach_plan(model, plan)
 
 
 def alpha_prior(weight: float, median: float, sigma: float) -> tuple[float, float, float]:
@@ -142,49 +173,76 @@ def observed_table(data: Any, method: str) -> tuple[Table, Any, dict[str, Any]]:
     return table, table.data.to_dense()[table.rows], coords
 
 
-def _pooled_mode(table: Table) -> tuple[Array, Array, float]:
-    """Log alpha near the mode, each category's information there, and the ridge's slack."""
-    likelihood, start = Likelihood(table.counts), starting_point(table.counts)
-    prior = GammaPrior(1 / len(start), 0.1 / table.totals.max())
-    mode = likelihood.maximise(likelihood.unweighted, start, max_iter=50, tol=1e-3, prior=prior)[0]
-    alpha = np.exp(mode)
-    slope = likelihood.slope(alpha, likelihood.terms(alpha), likelihood.unweighted, prior)
-    return table.widen(mode[0], fill=mode.min()), table.widen(slope.curvature[0]), slope.slack[0]
+def _predictor(
+    table: Table, covariates: Any, clusters: Any, shared: bool, without: Any, **terms: Any
+) -> Predictor:
+    """For the rows that hold counts."""
+    data, rows = table.data, Rows.of(table.data)
+    if clusters is not None and not rows.columns_in(clusters):
+        codes, labels = rows.factorize(clusters, "clusters")
+        clusters = np.array([labels[code] for code in codes[table.rows]])
+    if len(table.rows) < data.n:
+        data = data.select(rows=data.totals > 0)
+    predictor = Predictor.of(data, covariates, clusters=clusters, without=without, **terms)
+    if shared and any(term.is_groups for term in predictor.full.terms):
+        return replace(predictor, own=predictor.own.without("group", rows))
+    return predictor
 
 
-def _stretch(scale: Tensor, information: Array) -> Tensor:
-    """The prior's scale over the posterior's.
+def _groups_in(predictor: Predictor) -> tuple[Factor | None, list[int]]:
+    """The groups, if they are a term, and the design's column for each but the reference."""
+    for term in predictor.full.terms:
+        if term.is_groups:
+            owners = predictor.full.owners[1:]
+            return term.factors[0], [j for j, owner in enumerate(owners) if owner == term.name]
+    return None, []
 
-    Sampling effects in units of the latter centres those that the data fix, and leaves the rest
-    non-centred, so that neither kind makes a funnel. It does not change the model.
-    """
-    return pt.sqrt(1 + information * scale**2)
 
-
-def _group_compositions(
-    model: pm.Model, log_alpha: Tensor, prior_scale: float, information: Array
+def _concentrations(
+    model: pm.Model, common: Tensor, factor: Factor | None, indicators: Tensor, sigma: float
 ) -> Tensor:
-    """Log compositions whose deviations sum to zero over the groups, and treat all groups alike."""
-    labels = model.coords["group"]
-    model.add_coords({"compared": labels[1:], "contrast": range(len(labels) - 1)})
-    scale = pm.HalfNormal("group_scale", prior_scale)
-    stretch = _stretch(scale, information / (2 * len(labels)))
-    raw = spherical_t("group_raw", TAIL_DF, stretch, len(labels) - 1, ("category", "contrast"))
-    deviations = (raw @ helmert(len(labels))).T * scale / stretch / np.sqrt(2)
-    logs = pt.special.log_softmax(log_alpha + deviations, axis=1)
-    pm.Deterministic("log_fold_change", logs[1:] - logs[0], dims=("compared", "category"))
-    return logs
+    """Each row's concentration, from the log of the common one."""
+    if factor is None:
+        return pm.Deterministic("concentration", pt.exp(common)) * pt.ones(indicators.shape[0])
+    model.add_coord("group", [str(level) for level in factor.levels])
+    logs = common + pm.ZeroSumNormal("concentration_effect", sigma, dims="group")
+    logs = pt.log(pm.Deterministic("concentration", pt.exp(logs), dims="group"))
+    first, others = factor.reference, np.delete(np.arange(len(factor.levels)), factor.reference)
+    return pt.exp(logs[first] + pt.sum(indicators * (logs[others] - logs[first]), axis=1))
 
 
-def _covariate_effects(
-    model: pm.Model, design: Regressors, prior_scale: float, information: Array
+def _compositions(
+    model: pm.Model, log_alpha: Tensor, factor: Factor, columns: list[int], effects: TermEffects
+) -> tuple[Tensor, Tensor]:
+    """The reference's log composition and the others' less it. The prior treats groups alike."""
+    count, first = len(factor.levels), factor.reference
+    others = np.delete(np.arange(count), first)
+    model.add_coord("compared", [model.coords["group"][code] for code in others])
+    model.add_coord("contrast", range(count - 1))
+    contrasts = helmert(count).T / np.sqrt(2)
+    # Deviations from the common composition that sum to zero, given the differences among groups.
+    centring = (np.eye(count) - 1 / count)[:, others]
+    differences = effects.add("group", columns, contrasts[others] - contrasts[first], "contrast")
+    logs = pt.special.log_softmax(log_alpha + centring @ differences, axis=1)
+    changes = pm.Deterministic(
+        "log_fold_change", logs[others] - logs[first], dims=("compared", "category")
+    )
+    shares = pt.special.softmax(log_alpha + centring @ changes, axis=1)
+    logs = pt.log(pm.Deterministic("composition", shares, dims=("group", "category")))
+    return logs[first], logs[others] - logs[first]
+
+
+def _slopes(
+    model: pm.Model, predictor: Predictor, columns: list[int], effects: TermEffects
 ) -> Tensor:
-    """What the covariates add to each row's log composition, before it is normalised."""
-    model.add_coord("covariate", design.names[1:])
-    scale = pm.HalfNormal("slope_scale", prior_scale, dims="covariate")[:, None]
-    stretch = _stretch(scale, information)
-    raw = pm.StudentT("slope_raw", nu=TAIL_DF, sigma=stretch, dims=("covariate", "category"))
-    slopes = raw * scale / stretch
+    full, places = predictor.full, np.add(columns, 1)
+    model.add_coord("covariate", [full.names[j] for j in places])
+    root = full.prior_root[np.ix_(places, places)] / full.scales[places, None]
+    slopes = effects.add("slope", columns, root, "covariate", "term")
     centred = slopes - slopes.mean(axis=1, keepdims=True)
-    pm.Deterministic("slope", centred / design.scales[1:, None], dims=("covariate", "category"))
-    return design.matrix[:, 1:] @ slopes
+    return pm.Deterministic("slope", centred, dims=("covariate", "category"))
+
+
+def _new_rows(predictor: Predictor, fitted: np.ndarray, new: Any, totals: Any = None) -> NewRows:
+    rows = predictor.new_rows(new, "row", totals=new_totals(new, totals, fitted))
+    return replace(rows, zeroed=("drift",))

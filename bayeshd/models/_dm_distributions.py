@@ -1,6 +1,6 @@
 """Distributions that the Dirichlet-multinomial builders share.
 
-The likelihoods compress whatever value they are given, so they stay right under `pm.observe`.
+The likelihood compresses whatever value it is given, so it stays right under `pm.observe`.
 """
 
 import math
@@ -58,65 +58,11 @@ def _start(rv: Tensor, size: Tensor, *parameters: Tensor) -> Tensor:
     return pt.broadcast_to(parameters[-1], rv.shape)
 
 
-def spherical_t(name: str, df: float, scale: Tensor, width: int, dims: tuple[str, ...]) -> Tensor:
-    """Student t vectors with no preferred direction, one for each entry of `scale`."""
-    return pm.CustomDist(
-        name,
-        df,
-        scale,
-        pt.zeros(width),
-        dist=_draw_spherical_t,
-        logp=_spherical_t_logp,
-        support_point=_start,
-        signature="(),(),(d)->(d)",
-        dims=dims,
-    )
-
-
-def _draw_spherical_t(df: Tensor, scale: Tensor, centre: Tensor, size: Tensor) -> Tensor:
-    spread = scale / pt.sqrt(pm.Gamma.dist(df / 2, df / 2, size=size))
-    return pm.Normal.dist(centre, spread[..., None])
-
-
-def _spherical_t_logp(value: Tensor, df: Tensor, scale: Tensor, _: Tensor) -> Tensor:
-    d = value.shape[-1]
-    constant = pt.gammaln((df + d) / 2) - pt.gammaln(df / 2) - d / 2 * pt.log(df * np.pi)
-    radius = pt.sum(value**2, axis=-1) / (df * scale**2)
-    return constant - d * pt.log(scale) - (df + d) / 2 * pt.log1p(radius)
-
-
-def indexed_counts(name: str, counts: Any, alphas: Tensor, index: Any) -> Tensor:
-    """Rows that are Dirichlet-multinomial with the parameters `alphas[index]`."""
-    return pm.CustomDist(
-        name,
-        counts.sum(axis=1),
-        alphas,
-        index,
-        dist=_draw_indexed,
-        logp=_indexed_logp,
-        signature="(),(g,p),()->(p)",
-        dtype="int64",
-        observed=counts,
-        dims=("row", "category"),
-    )
-
-
-def _draw_indexed(totals: Tensor, alphas: Tensor, index: Tensor, size: Tensor) -> Tensor:
-    return pm.DirichletMultinomial.dist(totals, _core(alphas, 2)[index], size=size)
-
-
-def _indexed_logp(value: Tensor, totals: Tensor, alphas: Tensor, index: Tensor) -> Tensor:
-    alphas = _core(alphas, 2)
-    if not _are_known(value, totals, index):
-        return pm.logp(pm.DirichletMultinomial.dist(totals, alphas[index]), value)
-    return _rows_logp(value.data, totals.data, alphas[..., None], index.data)[:, 0]
-
-
-def mixed_counts(name: str, counts: Any, alphas: Tensor, weights: Tensor) -> Tensor:
+def mixed_counts(name: str, counts: Any, totals: Tensor, alphas: Tensor, weights: Tensor) -> Tensor:
     """Rows that are Dirichlet-multinomial with a row of `alphas` picked by `weights`."""
     return pm.CustomDist(
         name,
-        counts.sum(axis=1),
+        totals,
         alphas,
         weights,
         dist=_draw_mixed,
@@ -129,45 +75,35 @@ def mixed_counts(name: str, counts: Any, alphas: Tensor, weights: Tensor) -> Ten
 
 
 def _draw_mixed(totals: Tensor, alphas: Tensor, weights: Tensor, size: Tensor) -> Tensor:
-    return _draw_indexed(totals, alphas, pm.Categorical.dist(weights, size=size), size)
+    picks = pm.Categorical.dist(weights, size=size)
+    return pm.DirichletMultinomial.dist(totals, core(alphas, 2)[picks], size=size)
 
 
 def _mixed_logp(value: Tensor, totals: Tensor, alphas: Tensor, weights: Tensor) -> Tensor:
-    alphas = _core(alphas, 2)
-    if _are_known(value, totals):
-        each = _rows_logp(value.data, totals.data, alphas.T[None], np.zeros(len(value.data), int))
+    alphas = core(alphas, 2)
+    if isinstance(value, Constant) and value.ndim == 2:
+        is_valid = pt.eq(totals, value.data.sum(axis=1)) & (value.data >= 0).all(axis=1)
+        each = pt.where(is_valid[:, None], _rows_logp(np.abs(value.data), alphas.T), -np.inf)
     else:
         each = pm.logp(pm.DirichletMultinomial.dist(totals[..., None], alphas), value[..., None, :])
     return pt.logsumexp(each + pt.log(weights), axis=-1)
 
 
-def _core(parameter: Tensor, ndim: int) -> Tensor:
+def core(parameter: Tensor, ndim: int) -> Tensor:
     """Without the leading axes of length one that PyMC adds for broadcasting."""
     return parameter[(0,) * (parameter.ndim - ndim)]
 
 
-def _are_known(value: Tensor, *per_row: Tensor) -> bool:
-    if not all(isinstance(part, Constant) for part in (value, *per_row)):
-        return False
-    return value.ndim == 2 and all(part.data.shape == value.data.shape[:1] for part in per_row)
+def _rows_logp(counts: Any, alphas: Tensor) -> Tensor:
+    """Rows by components, from `alphas` as categories by components.
 
-
-def _rows_logp(counts: Any, totals: Any, alphas: Tensor, index: Any) -> Tensor:
-    """Rows by components, from `alphas` as groups by categories by components.
-
-    A zero adds nothing, and equal counts in one category of one group add the same.
+    A zero adds nothing, and equal counts in one category add the same.
     """
-    counts, (n, p) = counts.astype(np.int64), counts.shape
-    rows, columns = np.nonzero(counts)
-    cells = _log_rising(
-        alphas.reshape((-1, alphas.shape[2])), index[rows] * p + columns, counts[rows, columns]
-    )
-    valid = (counts >= 0).all(axis=1) & (counts.sum(axis=1) == totals)
-    constant = gammaln(totals + 1.0) - gammaln(np.abs(counts) + 1.0).sum(axis=1)
-    result = np.where(valid, constant, -np.inf)[:, None] - _log_rising(
-        alphas.sum(axis=1), index, totals
-    )
-    return result + pt.zeros((n, alphas.shape[2]))[rows].inc(cells)
+    counts, (rows, columns) = counts.astype(np.int64), np.nonzero(counts)
+    cells, totals = _log_rising(alphas, columns, counts[rows, columns]), counts.sum(axis=1)
+    constant = gammaln(totals + 1.0) - gammaln(counts + 1.0).sum(axis=1)
+    result = constant[:, None] - _log_rising(alphas.sum(axis=0)[None], 0 * totals, totals)
+    return result + pt.zeros((len(counts), alphas.shape[1]))[rows].inc(cells)
 
 
 def _log_rising(a: Tensor, slots: Any, counts: Any) -> Tensor:

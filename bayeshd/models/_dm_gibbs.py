@@ -83,8 +83,17 @@ def gibbs(cells: Cells, prior: Prior, log_alpha: Array, weights: Array, request:
         if _autocorrelation_time(kept) < MOST_AUTOCORRELATION_TIME:
             break
         done = draws // 2
-    posterior = {"log_alpha": kept[..., :-1], "weights": kept[..., -1]}
-    return Draws(posterior, notes=(f"One sweep in {spacing} was kept.",) * (spacing > 1))
+
+    def more(count: int, stride: int) -> Draws:
+        added = np.empty((request.chains, count, *start.shape))
+        run(count * stride * spacing, stride * spacing, added)
+        return Draws(_named(added))
+
+    return Draws(_named(kept), notes=(f"A draw is {spacing} sweeps.",) * (spacing > 1), more=more)
+
+
+def _named(states: Array) -> dict[str, Array]:
+    return {"log_alpha": states[..., :-1], "weights": states[..., -1]}
 
 
 def _autocorrelation_time(kept: Array) -> float:

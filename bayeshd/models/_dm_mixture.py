@@ -20,10 +20,13 @@ from bayeshd.counts._dirichlet.table import Table
 from bayeshd.models._dirichlet_multinomial import alpha_prior, observed_table
 from bayeshd.models._dm_distributions import log_alpha_prior, mixed_counts
 from bayeshd.models._dm_gibbs import Cells, Prior, gibbs
-from bayeshd.models._plan import Plan, attach_plan
+from bayeshd.models._plan import NewRows, Plan, Symmetry, attach_plan
+from bayeshd.models._predictor import new_totals, row_names
 
 # A Gibbs sweep takes time for each table that it seats, and a step of NUTS only for each cell.
 MOST_TABLES_PER_CELL = 50
+# ArviZ takes the name "component" for itself.
+DIM = "community"
 
 
 def dirichlet_multinomial_mixture(
@@ -66,7 +69,7 @@ def dirichlet_multinomial_mixture(
     >>> import bayeshd as bhd
     >>> model = bhd.models.dirichlet_multinomial_mixture(bhd.datasets.mite(), n_components=2)
     >>> model.named_vars_to_dims["composition"]
-    ('component', 'category')
+    ('community', 'category')
     """
     prior = alpha_prior(prior_weight, prior_concentration, prior_concentration_sigma)
     check_positive("prior_mixing", prior_mixing)
@@ -80,18 +83,22 @@ def dirichlet_multinomial_mixture(
             "for a mixture with n_components=."
         )
     start = np.log(fit.alpha.to_numpy() + prior_weight / len(counts))
-    with pm.Model(coords={**coords, "component": range(fit.n_components)}) as model:
-        weights = pm.Dirichlet("weights", np.full(fit.n_components, prior_mixing), dims="component")
-        log_alpha = log_alpha_prior("log_alpha", *prior, start, dims=("component", "category"))
-        alphas = pt.exp(log_alpha)
-        concentration = pm.Deterministic("concentration", alphas.sum(axis=1), dims="component")
-        pm.Deterministic(
-            "composition", alphas / concentration[:, None], dims=("component", "category")
-        )
-        mixed_counts("counts", counts, alphas, weights)
-    # A jittered start now and then drops a chain into a far worse mode, which it never leaves.
-    options: dict[str, Any] = {"target_accept": 0.95, "compile_kwargs": {"jitter_rvs": set()}}
-    plan = Plan(nuts_options=options, finish=partial(_finish, table=table))
+    with pm.Model(coords={**coords, DIM: range(fit.n_components)}) as model:
+        weights = pm.Dirichlet("weights", np.full(fit.n_components, prior_mixing), dims=DIM)
+        log_alpha = log_alpha_prior("log_alpha", *prior, start, dims=(DIM, "category"))
+        sums, shares = pt.exp(log_alpha).sum(axis=1), pt.special.softmax(log_alpha, axis=1)
+        concentration = pm.Deterministic("concentration", sums, dims=DIM)
+        composition = pm.Deterministic("composition", shares, dims=(DIM, "category"))
+        totals = pm.Data("totals", counts.sum(axis=1), dims="row")
+        mixed_counts("counts", counts, totals, concentration[:, None] * composition, weights)
+    plan = Plan(
+        nuts_options={"target_accept": 0.95},
+        # A jittered start now and then drops a chain into a far worse mode, which it never leaves.
+        unjittered=("weights", "log_alpha"),
+        finish=partial(_finish, table=table),
+        symmetry=Symmetry(DIM, "log_alpha", _profiles),
+        new_rows=partial(_new_rows, table.totals),
+    )
     matrix = sparse.csr_array(counts)
     rows, columns = matrix.nonzero()
     own = np.exp(start)[fit.labels.to_numpy()[table.rows[rows]], columns]
@@ -104,12 +111,24 @@ def dirichlet_multinomial_mixture(
     return attach_plan(model, plan)
 
 
+def _new_rows(fitted: np.ndarray, new: Any, totals: Any = None) -> NewRows:
+    return NewRows({"totals": new_totals(new, totals, fitted)}, {"row": row_names(new)})
+
+
+def _profiles(log_alpha: np.ndarray) -> np.ndarray:
+    """Components may differ in composition, by Hellinger's distance, or in concentration alone."""
+    top = log_alpha.max(axis=-1, keepdims=True)
+    alpha = np.exp(log_alpha - top)
+    sums = alpha.sum(axis=-1, keepdims=True)
+    return np.concatenate([np.sqrt(alpha / sums), (top + np.log(sums)) / 4], axis=-1)
+
+
 def _finish(tree: xr.DataTree, table: Table) -> tuple[str, ...]:
     posterior = tree.children["posterior"]
     align_components(posterior)
     memberships = _memberships(table, posterior["log_alpha"].values, posterior["weights"].values)
     rows = {"row": tree["observed_data"]["row"]}
-    posterior["membership"] = xr.DataArray(memberships, rows, ("chain", "draw", "row", "component"))
+    posterior["membership"] = xr.DataArray(memberships, rows, ("chain", "draw", "row", DIM))
     return ()
 
 
@@ -117,16 +136,13 @@ def align_components(posterior: xr.DataTree) -> None:
     """Renumber the components of every draw in place, so that each means one thing throughout."""
     log_alpha = posterior.data_vars["log_alpha"].values
     chains, draws, k, p = log_alpha.shape
-    log_alpha = log_alpha.reshape(-1, k, p)
-    # Components may differ in composition, by Hellinger's distance, or in concentration alone.
-    spread = np.log(np.exp(log_alpha).sum(axis=2, keepdims=True)) / 4
-    order = align_labels(np.concatenate([np.sqrt(softmax(log_alpha, axis=2)), spread], axis=2))
+    order = align_labels(_profiles(log_alpha.reshape(-1, k, p)))
     weights = np.take_along_axis(
         posterior.data_vars["weights"].values.reshape(-1, k), order, axis=1
     )
     order = order[:, np.argsort(-weights.mean(axis=0))].reshape(chains, draws, k)
     for variable in posterior.data_vars.values():
-        if variable.dims[2:3] == ("component",):
+        if variable.dims[2:3] == (DIM,):
             index = order.reshape(order.shape + (1,) * (variable.ndim - 3))
             variable.values = np.take_along_axis(variable.values, index, axis=2)
 

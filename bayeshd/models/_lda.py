@@ -1,5 +1,7 @@
 """Latent Dirichlet allocation as a PyMC model."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,23 +16,30 @@ from scipy.special import gammaln
 from bayeshd.core.options import check_count, check_positive
 from bayeshd.counts._topics.corpus import Priors, as_corpus, check_n_topics, corpus_notes
 from bayeshd.counts._topics.gibbs import check_sampler_size
-from bayeshd.counts._topics.modes import chain_distances, mode_problems
 from bayeshd.counts._topics.relabel import reorder, topic_orders
 from bayeshd.data import Counts
 from bayeshd.models._lda_gibbs import Sampler
-from bayeshd.models._plan import Plan, attach_plan
+from bayeshd.models._lda_modes import report_modes
+from bayeshd.models._lda_prevalence import Prevalence
+from bayeshd.models._plan import NewRows, Plan, Symmetry, attach_plan
+from bayeshd.models._predictor import Predictor, new_totals
 
 MOST_CELLS = 200_000_000
-TOPIC_AXES = {"topics": 0, "proportions": 1, "alpha": 0}
 
 
 def lda(
     data: Any,
     n_topics: int,
     *,
+    formula: str | None = None,
+    clusters: Any = None,
+    without: str | Sequence[str] | None = None,
+    reference: Any = None,
     alpha: ArrayLike | None = None,
     eta: float = 0.1,
     alpha_prior: tuple[float, float] = (1.0, 1.0),
+    prior_scale: float = 0.5,
+    prior_subject_scale: float = 1.0,
     sweeps_per_draw: int | None = None,
 ) -> pm.Model:
     """Latent Dirichlet allocation (Blei, Ng and Jordan 2003), with the tokens' topics summed out.
@@ -38,7 +47,7 @@ def lda(
     `topics[k] ~ Dirichlet(eta)`, `proportions[d] ~ Dirichlet(alpha)` and, given its length,
     `counts[d] ~ Multinomial(proportions[d] @ topics)`. `bayeshd.sample` uses collapsed Gibbs
     sampling, or Gibbs sampling with Hamiltonian steps when cells hold many tokens. It aligns the
-    topics' labels, and warns if chains sit in different modes. `pymc.sample` works too, but is
+    topics' labels, and reports the modes if chains sit in several. `pymc.sample` works too, but is
     practical only for small corpora.
 
     Parameters
@@ -46,12 +55,19 @@ def lda(
     data : Counts or table
         Documents by words, dense or sparse.
     n_topics : int
+    formula, clusters, without, reference
+        As in `dirichlet_multinomial`, for the topics' prevalence: a document's expected
+        proportions are the softmax of log alpha and its linear predictor. By default it has none.
     alpha : float or array, optional
         One value, or one per topic. By default it is a variable with one value per topic.
     eta : float
         Below 1, it favours topics with few words.
     alpha_prior : (float, float)
         The shape and rate of the Gamma prior on each value of a learned alpha.
+    prior_scale : float
+        The prior standard deviation of the effect of one standard deviation of a covariate.
+    prior_subject_scale : float
+        The sigma of the half-normal prior on the standard deviation of subjects' effects.
     sweeps_per_draw : int, optional
         Gibbs sweeps in each draw and warm-up step: by default 20 for a small corpus, falling to
         2 for a large one, and 1 with Hamiltonian steps. Raise it for better mixing in the same
@@ -60,7 +76,8 @@ def lda(
     Returns
     -------
     pymc.Model
-        Pass its posterior to `counts.summarize_topics`.
+        Pass its posterior to `counts.summarize_topics`. With a formula, `prevalence` is the change
+        in the topics' centred log ratios per unit of each covariate.
 
     Examples
     --------
@@ -73,6 +90,8 @@ def lda(
     matrix = corpus.to_sparse()
     check_n_topics(n_topics, matrix, least=2, point_fit=False)
     check_positive("eta", eta)
+    check_positive("prior_scale", prior_scale)
+    check_positive("prior_subject_scale", prior_subject_scale)
     priors = Priors.from_options(alpha, eta, n_topics)
     if np.shape(alpha_prior) != (2,):
         raise ValueError(f"alpha_prior must be a Gamma prior's (shape, rate), not {alpha_prior!r}.")
@@ -86,16 +105,21 @@ def lda(
             f"PyMC holds observed counts as a dense table, and this one has {cells:,} cells, "
             f"past the limit of {MOST_CELLS:,}. Drop rare words, or use counts.fit_lda."
         )
+    terms = {"formula": formula, "reference": reference, "without": without, "clusters": clusters}
+    predictor = Predictor.of(corpus, [] if formula is None else None, groups=False, **terms)
+    shape, rate = map(float, alpha_prior)
+    prevalence = Prevalence(predictor, prior_scale, prior_subject_scale)
     coords = {"document": corpus.samples, "word": corpus.variables, "topic": range(n_topics)}
     with pm.Model(coords=coords) as model:
         concentration = (
             pm.Gamma("alpha", *alpha_prior, dims="topic") if priors.learn_alpha else priors.alpha
         )
         topics = pm.Dirichlet("topics", np.full(corpus.p, priors.eta), dims=("topic", "word"))
+        concentration = prevalence.add(model, pt.as_tensor(concentration))
         proportions = pm.Dirichlet("proportions", concentration, dims=("document", "topic"))
         pm.CustomDist(
             "counts",
-            corpus.totals,
+            pm.Data("totals", corpus.totals.astype(np.int64), dims="document"),
             proportions,
             topics,
             dist=_multinomial,
@@ -105,10 +129,21 @@ def lda(
             observed=corpus.to_dense(),
             dims=("document", "word"),
         )
-    shape, rate = map(float, alpha_prior)
-    sampler = Sampler(matrix, priors, (shape, rate), sweeps_per_draw, corpus_notes(corpus, matrix))
-    finish = partial(_finish, corpus, priors.exchangeable)
-    return attach_plan(model, Plan(sampler.engine, sampler.draw, finish=finish))
+    notes = corpus_notes(corpus, matrix)
+    sampler = Sampler(matrix, priors, (shape, rate), prevalence, sweeps_per_draw, notes)
+    plan = Plan(
+        sampler.engine,
+        sampler.draw,
+        finish=partial(_finish, corpus, priors.exchangeable),
+        symmetry=Symmetry("topic", "topics", np.sqrt),
+        new_rows=partial(_new_rows, predictor, corpus.totals),
+    )
+    return attach_plan(model, plan)
+
+
+def _new_rows(predictor: Predictor, fitted: np.ndarray, new: Any, totals: Any = None) -> NewRows:
+    rows = predictor.new_rows(new, "document", totals=new_totals(new, totals, fitted))
+    return replace(rows, redrawn=("proportions",))
 
 
 def _as_matrix(topics: pt.TensorVariable) -> pt.TensorVariable:
@@ -141,10 +176,12 @@ def _finish(corpus: Counts, exchangeable: bool, tree: xr.DataTree) -> tuple[str,
     posterior: Any = tree["posterior"]
     if exchangeable:
         orders = topic_orders(posterior["topics"].values, posterior["proportions"].values)
-        for name in TOPIC_AXES.keys() & posterior.data_vars.keys():
-            reorder(posterior[name].values, orders, TOPIC_AXES[name])
+        for variable in posterior.data_vars.values():
+            if "topic" in variable.dims:
+                reorder(variable.values, orders, variable.dims.index("topic") - 2)
     if corpus.groups:
+        # As a coordinate of the draws, these labels would break ArviZ's summaries.
         labels = np.array([str(group) for group in corpus.groups])[corpus.codes]
-        posterior.coords["group"] = ("document", labels)
+        tree["constant_data"]["group"] = xr.DataArray(labels, dims="document")
     tree.attrs["topics_aligned"] = 1
-    return mode_problems(*chain_distances(posterior["topics"].values))
+    return report_modes(tree)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,11 +14,11 @@ from bayeshd.counts._topics.estimation import Settings, estimate_topics
 from bayeshd.counts._topics.gibbs import Chain, CollapsedState, Tokens, dirichlet_draws
 from bayeshd.counts._topics.hamiltonian import HamiltonianChain, trajectory_steps
 from bayeshd.counts._topics.prediction import dirichlet_mean
+from bayeshd.models._lda_prevalence import Prevalence, Regression
 from bayeshd.models._plan import Draws, Request
 
-MOST_BYTES = 2**30
-LEAST_DRAWS_KEPT = 20
-MOST_BYTES_FOR_LEAST_DRAWS = 4 * 2**30
+type _State = tuple[Chain | HamiltonianChain, Regression | None]
+
 TOKENS_PER_DRAW = 250_000
 SWEEPS_PER_DRAW = (2, 20)
 SWEEPS_PER_ALPHA = 4
@@ -37,6 +38,7 @@ class Sampler:
     matrix: sparse.csr_array
     priors: Priors
     alpha_prior: tuple[float, float]
+    prevalence: Prevalence
     sweeps_per_draw: int | None
     notes: tuple[str, ...]
 
@@ -49,41 +51,42 @@ class Sampler:
         return "Gibbs with Hamiltonian steps" if self.deep else "collapsed Gibbs"
 
     def draw(self, request: Request) -> Draws:
-        kept, n_topics = self._draws_to_keep(request), len(self.priors.alpha)
-        tokens = None if self.deep else Tokens(self.matrix)
-        step, stride, sweeps_per_turn = self._pace()
-        warm_up = step * (WARM_UP_STEPS if request.tune is None else request.tune)
-        spacing = step * request.draws // kept
-        n_documents, n_words = self.matrix.shape
-        shapes = {"topics": (n_topics, n_words), "proportions": (n_documents, n_topics), "lp": ()}
-        if self.priors.learn_alpha:
-            shapes["alpha"] = (n_topics,)
-        stored = {name: np.empty((request.chains, kept, *shape)) for name, shape in shapes.items()}
+        n_topics, tokens = len(self.priors.alpha), None if self.deep else Tokens(self.matrix)
+        stride = request.stride(n_topics * sum(self.matrix.shape))
+        step, between_alphas, sweeps_per_turn = self._pace()
+        generators, states = spawn(request.rng, request.chains), dict[int, _State]()
 
-        def run_chain(index: int, rng: np.random.Generator) -> Iterator[None]:
-            chain = self._start(tokens, warm_up, rng)
-            since_turn = 0
-            for draw in range(-1, kept):
-                for sweeps in _pieces(warm_up if draw < 0 else spacing, stride):
-                    chain.sweep(sweeps)
-                    if self.priors.learn_alpha:
-                        chain.draw_alpha(*self.alpha_prior)
-                    if (since_turn := since_turn + sweeps) >= sweeps_per_turn:
-                        since_turn -= sweeps_per_turn
-                        yield
-                if draw >= 0:
-                    for name, value in self._read(chain).items():
+        def run(warm_up: int, kept: int, stride: int) -> Draws:
+            stored: dict[str, Array] = {}
+
+            def run_chain(index: int) -> Iterator[None]:
+                if index not in states:
+                    states[index] = self._start(tokens, warm_up, generators[index])
+                (chain, regression), since_turn = states[index], 0
+                for draw in range(-1, kept):
+                    for sweeps in _pieces(warm_up if draw < 0 else step * stride, between_alphas):
+                        chain.sweep(sweeps)
+                        if regression is not None:
+                            chain.alpha = regression.update(chain.document_topic, draw < 0)
+                        elif self.priors.learn_alpha:
+                            chain.draw_alpha(*self.alpha_prior)
+                        if (since_turn := since_turn + sweeps) >= sweeps_per_turn:
+                            since_turn -= sweeps_per_turn
+                            yield
+                    for name, value in self._read(chain, regression).items() if draw >= 0 else ():
+                        if name not in stored:
+                            shape = request.chains, kept, *np.shape(value)
+                            stored.setdefault(name, np.empty(shape))
                         stored[name][index, draw] = value
 
-        chains = [run_chain(*pair) for pair in enumerate(spawn(request.rng, request.chains))]
-        turns = (warm_up + kept * spacing) // sweeps_per_turn + 1
-        request.in_rounds(lambda chain, *_: next(chain, None), chains, turns, 1)
-        thinned = (
-            f"To bound memory, the chains were thinned to {kept:,} of {request.draws:,} draws, so "
-            "more draws lengthen them but keep no more.",
-        )
-        lp = stored.pop("lp")
-        return Draws(stored, {"lp": lp}, self.notes + thinned * (kept < request.draws))
+            chains = [run_chain(index) for index in range(request.chains)]
+            turns = (warm_up + kept * step * stride) // sweeps_per_turn + 1
+            request.in_rounds(lambda chain, *_: next(chain, None), chains, turns, 1)
+            lp = stored.pop("lp")
+            return Draws(stored, {"lp": lp}, self.notes, stride=stride, more=partial(run, 0))
+
+        tuning = WARM_UP_STEPS if request.tune is None else request.tune
+        return run(step * tuning, request.draws // stride, stride)
 
     def _pace(self) -> tuple[int, int, int]:
         """The sweeps in a draw, between draws of alpha, and in a turn."""
@@ -93,41 +96,42 @@ class Sampler:
             return self.sweeps_per_draw or 1, 1, max(1, TOKENS_PER_TURN // (visits + 50_000))
         step = self.sweeps_per_draw or int(np.clip(TOKENS_PER_DRAW // n_tokens, *SWEEPS_PER_DRAW))
         stride = sweeps_per_turn = max(1, TOKENS_PER_TURN // (n_tokens + 5000))
-        if self.priors.learn_alpha:
+        if self.prevalence.has_effects:
+            stride = min(stride, step)
+        elif self.priors.learn_alpha:
             stride = min(stride, max(SWEEPS_PER_ALPHA, LEAST_TOKENS_PER_ALPHA // n_tokens))
         return step, stride, sweeps_per_turn
 
-    def _draws_to_keep(self, request: Request) -> int:
-        size = 8 * request.chains * len(self.priors.alpha) * sum(self.matrix.shape)
-        kept = min(request.draws, max(MOST_BYTES // size, LEAST_DRAWS_KEPT))
-        if kept * size > MOST_BYTES_FOR_LEAST_DRAWS:
-            raise ValueError(
-                f"Even {kept} draws per chain of these topics and proportions would take "
-                f"{kept * size / 1e9:.1f} GB. Use fewer words, topics or chains, or counts.fit_lda."
-            )
-        return kept
-
-    def _start(
-        self, tokens: Tokens | None, warm_up: int, rng: np.random.Generator
-    ) -> Chain | HamiltonianChain:
+    def _start(self, tokens: Tokens | None, warm_up: int, rng: np.random.Generator) -> _State:
         """Each chain has its own point fit, so that rival modes show, but seldom a poor one."""
         settings = Settings(n_starts=STARTS_PER_CHAIN, max_iter=100)
         found = estimate_topics(self.matrix, self.priors, rng, settings)
         alpha, eta = found.priors.alpha, self.priors.eta
         start = dirichlet_mean(found.document_topic, alpha), dirichlet_mean(found.word_topic.T, eta)
+        prior = self.alpha_prior if self.priors.learn_alpha else None
+        chain: Chain | HamiltonianChain
         if tokens is None:
-            prior = self.alpha_prior if self.priors.learn_alpha else None
-            return HamiltonianChain(
-                self.matrix, *start, alpha, rng, eta=eta, alpha_prior=prior, warm_up=warm_up
+            own = None if self.prevalence.has_effects else prior
+            chain = HamiltonianChain(
+                self.matrix, *start, alpha, rng, eta=eta, alpha_prior=own, warm_up=warm_up
             )
-        return Chain(tokens, *start, alpha, rng, eta=eta)
+        else:
+            chain = Chain(tokens, *start, alpha, rng, eta=eta)
+        if not self.prevalence.has_effects:
+            return chain, None
+        # Each document has its own row of alpha.
+        chain.groups = np.arange(len(chain.groups))
+        chain.alpha = np.tile(alpha, (len(chain.groups), 1))
+        return chain, Regression(self.prevalence, alpha, prior, rng)
 
-    def _read(self, chain: CollapsedState) -> dict[str, Array | float]:
-        values: dict[str, Array | float] = {
+    def _read(self, chain: CollapsedState, regression: Regression | None) -> dict[str, Any]:
+        values: dict[str, Any] = {
             "topics": dirichlet_draws(chain.topic_concentrations(), chain.rng),
             "proportions": dirichlet_draws(chain.concentrations(), chain.rng),
             "lp": chain.log_probability(),
         }
+        if regression is not None:
+            return values | regression.read()
         return values | {"alpha": chain.alpha[0]} if self.priors.learn_alpha else values
 
 

@@ -18,7 +18,7 @@ from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply
 
 from bayeshd.counts._lognormal.problem import Array
-from bayeshd.models._lognormal_kernels import Kernel, compiled, value_behind
+from bayeshd.models._kernels import Kernel, compiled, value_behind
 
 
 @compiled

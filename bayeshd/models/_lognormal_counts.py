@@ -1,8 +1,7 @@
 """The observed counts of the Poisson log-normal model.
 
-A sampler needs their density given the latent rows. Model comparison needs it with the latent rows
-integrated out. PyMC asks for both through one `logp`, and the only difference is that
-`compute_log_likelihood` strips the transforms, so that the latent rows arrive as a bare input.
+Their `logp` is always the density given the latent rows. Cross-validation needs it with the latent
+rows integrated out, and asks for that by name.
 """
 
 from typing import Any
@@ -11,10 +10,10 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.pytensorf import normalize_rng_param
-from pytensor.graph.traversal import explicit_graph_inputs
 
+from bayeshd.models._lognormal_centring import LatentRowsRV
 from bayeshd.models._lognormal_integral import FactorRows, FullRows
-from bayeshd.models._lognormal_kernels import value_behind
+from bayeshd.models._lognormal_scores import ScoresRV
 
 LARGEST_LOG_RATE = 41.0
 
@@ -32,6 +31,27 @@ class RowCountsRV(SymbolicRandomVariable):
         rates = pt.exp(pt.minimum(latent + offset, LARGEST_LOG_RATE))
         next_rng, draws = pt.random.poisson(rates, rng=rng, return_next_rng=True)
         return cls(inputs=[*parameters, rng], outputs=[next_rng, draws])(*parameters, rng)
+
+    @staticmethod
+    def integrated_logp(rv: Any, value: Any, was_fitted: bool) -> Any:
+        """Each row's log density without its latent vector; None if that has another law by now.
+
+        A row that `was_fitted` has a latent draw from its posterior, which the estimate then uses.
+        """
+        latent, offset, mean, scores, loadings, specific, pool, law, _ = rv.owner.inputs
+        laws = [(latent, LatentRowsRV)] + [(scores, ScoresRV)] * (scores.type.shape[1] != 0)
+        if not all(part.owner and isinstance(part.owner.op, kind) for part, kind in laws):
+            return None
+        counts, proposal = (
+            value.astype("float64"),
+            (pool, pt.concatenate([law, [1.0 * was_fitted]])),
+        )
+        if specific.type.shape == (0,):
+            covariance = loadings @ loadings.T
+            rows = FullRows()(counts, latent + offset, mean + offset, covariance, *proposal)
+        else:
+            rows = FactorRows()(counts, scores, mean + offset, loadings, specific, *proposal)
+        return rows - pt.gammaln(counts + 1).sum(axis=-1)
 
 
 class RowCounts(pm.Discrete):
@@ -52,16 +72,6 @@ class RowCounts(pm.Discrete):
         return pt.floor(pt.exp(latent + offset))
 
     def logp(value: Any, latent: Any, offset: Any, *law: Any) -> Any:
-        counts = value.astype("float64")
-        log_factorials = pt.gammaln(counts + 1).sum(axis=-1)
-        given = value_behind(latent)
-        if given not in explicit_graph_inputs([given]):
-            log_rates = latent + offset
-            return pt.sum(counts * log_rates - pt.exp(log_rates), axis=-1) - log_factorials
-        mean, scores, loadings, specific, *proposal = law
-        if specific.type.shape == (0,):
-            covariance = loadings @ loadings.T
-            rows = FullRows()(counts, latent + offset, mean + offset, covariance, *proposal)
-        else:
-            rows = FactorRows()(counts, scores, mean + offset, loadings, specific, *proposal)
-        return rows - log_factorials
+        counts, log_rates = value.astype("float64"), latent + offset
+        kernel = pt.sum(counts * log_rates - pt.exp(log_rates), axis=-1)
+        return kernel - pt.gammaln(counts + 1).sum(axis=-1)

@@ -1,15 +1,16 @@
 """Each row's log-likelihood with its latent vector integrated out.
 
-The integral is estimated by importance sampling. The posterior's own latent draw is one of the
-samples, which makes the reciprocal of the estimate unbiased for the leave-one-out weight, so that
-simulation noise does not flatter or penalise a model.
+The integral is estimated by importance sampling. For a fitted row, the posterior's own latent draw
+is one of the samples, which makes the reciprocal of the estimate unbiased for the leave-one-out
+weight, so that simulation noise does not flatter or penalise a model. For a held-out row it is not,
+which makes the estimate itself unbiased.
 """
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
 from bayeshd.counts._lognormal.problem import Array
-from bayeshd.models._lognormal_kernels import Kernel, compiled, inverse_lower
+from bayeshd.models._kernels import Kernel, compiled, inverse_lower
 
 MOST_NEWTON_STEPS = 100
 POOL_SIZE = 16
@@ -30,14 +31,14 @@ def proposal_pool(dimension: int, n_samples: int) -> tuple[Array, Array]:
 
 
 @compiled
-def _samples(pool: Array, own: Array, key: float) -> Array:
+def _samples(pool: Array, own: Array, key: float, is_own_used: bool) -> Array:
     """A stretch of the pool chosen by the digits of `key`, with `own` and their reflections."""
     half = len(pool) // POOL_SIZE
     first = int(abs(key) * 1e6 % 1 * (len(pool) - half))
     samples = np.empty((2 * half, len(own)))
     for s in range(half):
         for j in range(len(own)):
-            samples[s, j] = pool[first + s, j] if s else own[j]
+            samples[s, j] = pool[first + s, j] if s or not is_own_used else own[j]
             samples[half + s, j] = -samples[s, j]
     return samples
 
@@ -94,7 +95,7 @@ def _full_rows(
     constant = np.log(np.diag(whitener)).sum() - p / 2 * np.log(2 * np.pi)
     for i in range(n):
         centre, lower, inverse = _normal_proposal(counts[i], mean[i], precision)
-        samples = _samples(pool, (latent[i] - centre) @ lower, latent[i].sum())
+        samples = _samples(pool, (latent[i] - centre) @ lower, latent[i].sum(), law[2] > 0)
         moves, log_targets = samples @ inverse, np.empty(len(samples))
         gap = centre - mean[i]
         pull, rates = precision @ gap, np.exp(centre)
@@ -168,7 +169,7 @@ def _factor_rows(
             centre += step / max(1.0, np.abs(loadings @ step).max() / 2)
             if np.abs(standard_step).max() < 0.01:
                 break
-        samples = _samples(pool, (scores[i] - centre) @ lower, scores[i].sum())
+        samples = _samples(pool, (scores[i] - centre) @ lower, scores[i].sum(), law[2] > 0)
         log_targets = np.zeros(len(samples))
         for s in range(len(samples)):
             point = centre + samples[s] @ inverse

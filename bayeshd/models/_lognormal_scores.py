@@ -16,14 +16,13 @@ from pymc.pytensorf import normalize_rng_param
 from pytensor.graph import Apply
 
 from bayeshd.counts._lognormal.problem import Array
-from bayeshd.models._lognormal_kernels import Kernel, compiled
+from bayeshd.models._kernels import Kernel, compiled
 
 
-def score_evidence(
-    mean: Any, loadings: Any, specific: Any, precision: Array, shift: Array
-) -> tuple[Any, Any]:
+def _evidence(*parameters: Any) -> tuple[Any, Any]:
     """Each row's precision matrix and shift for its scores, with the cells integrated out."""
-    (n, p), k = precision.shape, loadings.type.shape[1] or loadings.shape[1]
+    mean, loadings, specific, precision, shift = parameters[:5]
+    (n, p), k = precision.type.shape, loadings.type.shape[1] or loadings.shape[1]
     damping = 1 / (1 + precision * specific)
     products = (loadings[:, :, None] * loadings[:, None, :]).reshape((p, k * k))
     information = ((damping * precision) @ products).reshape((n, k, k)) + pt.eye(k)
@@ -114,42 +113,50 @@ class CentreScores(Transform):
     name = "centred"
 
     def backward(self, value: Any, *inputs: Any) -> Any:
-        return _UncentreScores()(value, *inputs[:2])[0]
+        return _UncentreScores()(value, *_evidence(*inputs))[0]
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
-        return _UncentreScores()(value, *inputs[:2])[1]
+        return _UncentreScores()(value, *_evidence(*inputs))[1]
 
     def forward(self, value: Any, *inputs: Any) -> Any:
-        _, _, roots, centres = _UncentreScores()(value, *inputs[:2])
+        _, _, roots, centres = _UncentreScores()(value, *_evidence(*inputs))
         return pt.sum(roots * value[:, :, None], axis=1) - centres
 
 
 class ScoresRV(SymbolicRandomVariable):
     name = "scores"
-    extended_signature = "(n,k,k),(n,k),[rng]->[rng],(n,k)"
+    extended_signature = "(n,p),(p,k),(p),(m,p),(m,p),[rng]->[rng],(n,k)"
     _print_name = ("Normal", "\\operatorname{Normal}")
 
     @classmethod
-    def rv_op(cls, information: Any, pull: Any, size: Any = None, rng: Any = None) -> Any:
-        inputs = [information, pull, normalize_rng_param(rng)]
-        outputs = pt.random.normal(size=pull.shape, rng=inputs[-1], return_next_rng=True)
+    def rv_op(cls, *parameters: Any, size: Any = None, rng: Any = None) -> Any:
+        inputs, shape = [*parameters, normalize_rng_param(rng)], _shape(*parameters)
+        outputs = pt.random.normal(size=shape, rng=inputs[-1], return_next_rng=True)
         return cls(inputs=inputs, outputs=list(outputs))(*inputs)
 
 
+def _shape(mean: Any, loadings: Any, *_: Any) -> tuple[Any, Any]:
+    return mean.shape[0], loadings.shape[1]
+
+
 class Scores(pm.Continuous):
-    """Standard normal scores. The parameters affect only the transform."""
+    """Standard normal scores.
+
+    The latent mean, loadings and specific variances, and the counts' precision and shift, affect
+    only the shape and the transform.
+    """
 
     rv_type = ScoresRV
     rv_op = ScoresRV.rv_op
 
     @classmethod
-    def dist(cls, information: Any, pull: Any, **kwargs: Any) -> Any:
-        return super().dist([information, pull], **kwargs)
+    def dist(cls, *parameters: Any, **kwargs: Any) -> Any:
+        return super().dist([pt.as_tensor(value) for value in parameters], **kwargs)
 
-    def support_point(rv: Any, information: Any, pull: Any) -> Any:
-        return CentreScores().backward(pt.zeros_like(pull), information, pull)
+    def support_point(rv: Any, *parameters: Any) -> Any:
+        return CentreScores().backward(pt.zeros(_shape(*parameters)), *parameters)
 
-    def logp(value: Any, information: Any, pull: Any) -> Any:
+    def logp(value: Any, *parameters: Any) -> Any:
         return -pt.sum(value**2 + np.log(2 * np.pi)) / 2
 
 

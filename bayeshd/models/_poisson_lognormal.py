@@ -1,13 +1,13 @@
 """The Poisson log-normal model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
-import xarray as xr
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
@@ -20,38 +20,36 @@ from bayeshd.counts._lognormal.problem import (
     prepare,
 )
 from bayeshd.counts._lognormal.starts import rough_diagonal_fit
+from bayeshd.data import Counts
+from bayeshd.design.regressors import rows_from
 from bayeshd.models._lognormal_centring import LatentRows
 from bayeshd.models._lognormal_counts import RowCounts
 from bayeshd.models._lognormal_integral import proposal_pool
-from bayeshd.models._lognormal_scores import Scores, score_evidence
-from bayeshd.models._lognormal_transforms import SoftFloor, UnitRows
-from bayeshd.models._plan import Plan, attach_plan
+from bayeshd.models._lognormal_laws import PAIR, factor_law, full_law, half_normal
+from bayeshd.models._lognormal_scores import Scores
+from bayeshd.models._plan import NewRows, Plan, Symmetry, attach_plan
+from bayeshd.models._predictor import Predictor, new_totals
 
 MOST_FULL_VARIABLES = 300
 MOST_TRACKED_BY_DEFAULT = 150
 MOST_SAMPLED_CELLS = 250_000
 MOST_CELLS_FOR_MORE_DRAWS = 10_000
-DRIFT_PER_ZERO_SHARE = 1.4
-LOADING_SHAPE = 4.0
-SD_KNEE = 0.2
-PAIR = ("first", "second")
-MATRICES = ("covariance", "correlation", "partial_correlation")
-
-
-@dataclass(frozen=True)
-class _Law:
-    """The latent law in the forms that the sampler, the integral and the summaries need."""
-
-    scale: Any
-    loadings: Any
-    specific: Any
-    covariance: Any
-    precision: Any
+TRADE_OFF_PER_ZERO_SHARE = 1.4
+# At this log effort a count is zero whatever the abundance, so its row says nothing.
+NO_EFFORT = -200.0
+SAME_OFFSET = (
+    "One has the row totals as its offset, and so has seen part of the data that the other must "
+    "predict. Give both the same kind of offset."
+)
 
 
 def poisson_lognormal(
     data: Any,
     *,
+    formula: str | None = None,
+    clusters: Any = None,
+    without: str | Sequence[str] | None = None,
+    reference: Any = None,
     offset: Any = "total",
     covariates: Sequence[str] | None = None,
     groups: bool = True,
@@ -60,6 +58,7 @@ def poisson_lognormal(
     prior_scale: float = 1.0,
     prior_intercept_scale: float = 4.0,
     prior_sd_scale: float = 2.0,
+    prior_subject_scale: float = 1.0,
     eta: float = 2.0,
     track: Sequence[str] | None = None,
     n_importance: int | None = None,
@@ -67,20 +66,22 @@ def poisson_lognormal(
     """Counts that are Poisson given correlated normal log abundances (Aitchison and Ho 1989).
 
     ``latent[i] ~ Normal(x[i] @ coefficients, covariance)`` and
-    ``counts[i, j] ~ Poisson(exp(offset[i] + latent[i, j]))``, with independent rows.
+    ``counts[i, j] ~ Poisson(exp(offset[i] + latent[i, j]))``.
 
-    `pymc.compute_log_likelihood` gives one value per row with that row's latent vector integrated
-    out, which is what `arviz.loo` needs.
+    Cross-validate with `bayeshd.loo`, which integrates each row's latent vector out.
+    `pymc.compute_log_likelihood` gives the density given that vector.
 
     Parameters
     ----------
     data : Counts or table
+    formula, clusters, without, reference
+        As in `dirichlet_multinomial`.
     offset : "total", str, array or None
         The log row total; the log of the named covariate; log efforts by row or by cell; or none.
     covariates : sequence of str, optional
-        The covariates of `data` to adjust for; by default all of them.
+        Without a formula: the covariates of `data` to adjust for, by default all of them.
     groups : bool
-        Whether the groups of `data` have their own means.
+        Without a formula: whether the groups of `data` have their own means.
     covariance : {"full", "diagonal", "low_rank"}, optional
         By default full, or low rank plus diagonal if `rank` is given. Use that when p > n.
     rank : int, optional
@@ -91,13 +92,15 @@ def poisson_lognormal(
         That of each log abundance at the average covariates, around the table's log mean rate.
     prior_sd_scale : float
         The prior root mean square of each latent standard deviation.
+    prior_subject_scale : float
+        That of the standard deviation of the subjects' effects on each variable.
     eta : float
         The LKJ shape of a full correlation matrix. 1 is uniform; more favours weak correlations.
     track : sequence of str, optional
         The variables whose p by p matrices are stored with each draw. By default all or, if there
         are more than 150, the 150 that occur in most rows. All variables are always modelled.
     n_importance : int, optional
-        Importance samples per row and draw in the log-likelihood: 256 for a full covariance and
+        Importance samples per row and draw in `bayeshd.loo`: 256 for a full covariance and
         32 for a low rank by default.
 
     Returns
@@ -113,139 +116,192 @@ def poisson_lognormal(
     >>> model.coords["term"]
     ('intercept', 'group[Blanket]', 'SubsDens', 'WatrCont')
     """
-    scales = {
-        "prior_scale": prior_scale,
-        "prior_intercept_scale": prior_intercept_scale,
-        "prior_sd_scale": prior_sd_scale,
-    }
-    for name, value in (scales | {"eta": eta}).items():
+    priors = _Priors(prior_scale, prior_intercept_scale, prior_sd_scale, prior_subject_scale, eta)
+    for name, value in vars(priors).items():
         check_positive(name, value)
-    data, design, problem = prepare(data, offset, covariates, groups, MOST_SAMPLED_CELLS)
+    data, _, problem = prepare(data, offset, [], False, MOST_SAMPLED_CELLS)
+    predictor = Predictor.of(
+        data,
+        covariates,
+        groups=groups,
+        formula=formula,
+        reference=reference,
+        without=without,
+        clusters=clusters,
+        set_aside=[offset] if isinstance(offset, str) else [],
+    )
     rank = choose_structure(data, covariance, rank, MOST_FULL_VARIABLES)
     if n_importance is None:
         n_importance = 256 if rank is None else 32
     check_count("n_importance", n_importance, least=4, most=16_384)
     tracked = choose_columns(data, track, MOST_TRACKED_BY_DEFAULT)
-    order = np.argsort(-np.count_nonzero(problem.counts, axis=0), kind="stable")
-    coords = {"row": data.samples, "category": data.variables, "term": design.names}
-    coords |= dict.fromkeys(PAIR, tuple(data.variables[j] for j in tracked))
-    offsets = np.broadcast_to(problem.offset, problem.counts.shape)
-    precision, shift = _evidence(problem)
-
-    with pm.Model(coords=coords) as model:
-        if rank is None:
-            law = _full_law(model, order, tracked, prior_sd_scale, eta)
-        else:
-            law = _factor_law(model, rank, tracked, prior_sd_scale)
-        standard = _coefficients(model, problem, precision, prior_scale, prior_intercept_scale)
-        pm.Deterministic("coefficients", design.to_original @ standard, dims=("term", "category"))
-        mean = design.matrix @ standard
-        pm.Deterministic("covariance", law.covariance, dims=PAIR)
-        pm.Deterministic("correlation", _unit_diagonal(law.covariance), dims=PAIR)
-        partial = 2 * pt.eye(len(tracked)) - _unit_diagonal(law.precision)
-        pm.Deterministic("partial_correlation", partial, dims=PAIR)
-        cells, scores, centres = ("row", "category"), np.empty((data.n, 0)), mean
-        if rank:
-            evidence = score_evidence(mean, law.loadings, law.specific, precision, shift)
-            scores = Scores("scores", *evidence, dims=("row", "factor"))
-            centres = mean + scores @ law.loadings.T
-        latent = LatentRows("latent", centres, law.scale, precision, shift, order, dims=cells)
-        integral = (mean, scores, law.loadings, law.specific)
-        pool = proposal_pool(data.p if rank is None else rank, n_importance)
-        RowCounts("counts", latent, offsets, *integral, *pool, observed=data.to_dense(), dims=cells)
-    return attach_plan(model, _plan(model, rank, data.n * data.p))
+    problem = replace(problem, predictors=predictor.own.matrix @ predictor.own.prior_root)
+    recipe = _Recipe(data, problem, predictor, offset, priors, rank, tracked, n_importance)
+    return recipe.build(np.zeros(data.n, dtype=bool))
 
 
-def _coefficients(
-    model: pm.Model,
-    problem: Problem,
-    precision: Array,
-    prior_scale: float,
-    prior_intercept_scale: float,
-) -> Any:
-    """Independent normal coefficients of the standardised design.
-
-    The data fix a rare variable's abundance only in the rows where it occurs and in the upper tail
-    of its latent law, so its intercept trades off against its slopes and its sd. The sampler moves
-    `level`, the intercept plus that trade-off. The intercept's own prior is unchanged.
-    """
-    drift = DRIFT_PER_ZERO_SHARE * np.mean(problem.counts == 0, axis=0) * model["sd"]
-    slopes = np.empty((0, problem.counts.shape[1]))
-    if len(model.coords["term"]) > 1:
-        model.add_coord("predictor", model.coords["term"][1:])
-        slopes = pm.Normal("slopes", 0, prior_scale, dims=("predictor", "category"))
-        weights = precision / (1 + precision)
-        where_seen = problem.predictors[:, 1:].T @ weights / (weights.sum(axis=0) + 1)
-        drift += pt.sum(where_seen * slopes, axis=0)
-    efforts = np.broadcast_to(problem.offset, problem.counts.shape)
-    centre = np.log(problem.counts.sum()) - logsumexp(efforts)
-    level = pm.Normal("level", centre + drift, prior_intercept_scale, dims="category")
-    return pt.concatenate([(level - drift)[None, :], slopes])
+@dataclass(frozen=True)
+class _Priors:
+    prior_scale: float
+    prior_intercept_scale: float
+    prior_sd_scale: float
+    prior_subject_scale: float
+    eta: float
 
 
-def _full_law(
-    model: pm.Model,
-    order: NDArray[np.intp],
-    tracked: NDArray[np.intp],
-    prior_sd_scale: float,
-    eta: float,
-) -> _Law:
-    p, position = len(order), np.argsort(order)
-    sd = _half_normal("sd", prior_sd_scale)
-    model.add_coord("by_prevalence", [model.coords["category"][j] for j in order])
-    model.add_coord("factor", range(p))
-    root = pm.LKJCorr(
-        "correlation_factor",
-        n=p,
-        eta=eta,
-        dims=("by_prevalence", "factor"),
-        default_transform=UnitRows(p),
-    )
-    scale = sd[order][:, None] * root
-    rows = scale[position[tracked]]
-    inverse = pt.linalg.solve_triangular(scale, np.eye(p)[:, position[tracked]], lower=True)
-    return _Law(scale, scale[position], np.empty(0), rows @ rows.T, inverse.T @ inverse)
+@dataclass(frozen=True, eq=False)
+class _Recipe:
+    """The builder's arguments, checked."""
+
+    data: Counts
+    problem: Problem
+    predictor: Predictor
+    offset: Any
+    priors: _Priors
+    rank: int | None
+    tracked: NDArray[np.intp]
+    n_importance: int
+
+    def build(self, hidden: NDArray[np.bool_]) -> pm.Model:
+        """The model, in which the `hidden` rows say nothing."""
+        data, rank, priors, own = self.data, self.rank, self.priors, self.predictor.own
+        order = np.argsort(-np.count_nonzero(self.problem.counts, axis=0), kind="stable")
+        coords = {"row": data.samples, "category": data.variables, "term": own.names}
+        coords |= dict.fromkeys(PAIR, tuple(data.variables[j] for j in self.tracked))
+        cells, seen = ("row", "category"), ~hidden[:, None]
+        precision, shift = (part * seen for part in _evidence(self.problem))
+        with pm.Model(coords=coords) as model:
+            efforts = _squeezed(np.where(seen, self.problem.offset, NO_EFFORT))
+            offset = pm.Data("offset", efforts, dims=cells[: efforts.ndim])
+            design = self.predictor.design(model, "row")
+            if rank is None:
+                law = full_law(model, order, self.tracked, priors.prior_sd_scale, priors.eta)
+            else:
+                law = factor_law(model, rank, self.tracked, priors.prior_sd_scale)
+            standard = self._standard_coefficients(model, precision)
+            coefficients = pm.Deterministic(
+                "coefficients",
+                own.to_original @ own.prior_root @ standard,
+                dims=("term", "category"),
+            )
+            mean = pt.broadcast_to(coefficients[0], (design.shape[0], data.p))
+            if used := self.predictor.used:
+                mean = coefficients[0] + design[:, used] @ coefficients[1:]
+            if self.predictor.subjects is not None:
+                mean += self._subject_effects(model, coefficients, precision, shift)
+            scores, centres = np.empty((data.n, 0)), mean
+            if rank:
+                evidence = mean, law.loadings, law.specific, precision, shift
+                scores = Scores("scores", *evidence, dims=("row", "factor"))
+                centres = mean + scores @ law.loadings.T
+            latent = LatentRows("latent", centres, law.scale, precision, shift, order, dims=cells)
+            RowCounts(
+                "counts",
+                *(latent, offset[:, None] if offset.ndim == 1 else offset),
+                *(mean, scores, law.loadings, law.specific),
+                *proposal_pool(data.p if rank is None else rank, self.n_importance),
+                observed=data.to_dense() * seen,
+                dims=cells,
+            )
+        return attach_plan(model, self._plan())
+
+    def _standard_coefficients(self, model: pm.Model, precision: Array) -> Any:
+        """Independent normal coefficients of the standardised design.
+
+        The data fix a rare variable's abundance only in the rows where it occurs and in the upper
+        tail of its latent law, so its intercept trades off against its slopes and its sd. The
+        sampler moves `level`, the intercept plus that trade-off, which leaves the prior as it is.
+        """
+        counts, priors = self.problem.counts, self.priors
+        trade = TRADE_OFF_PER_ZERO_SHARE * np.mean(counts == 0, axis=0) * model["sd"]
+        slopes = np.empty((0, counts.shape[1]))
+        if len(model.coords["term"]) > 1:
+            model.add_coord("predictor", model.coords["term"][1:])
+            slopes = pm.Normal("slopes", 0, priors.prior_scale, dims=("predictor", "category"))
+            weights = precision / (1 + precision)
+            where_seen = self.problem.predictors[:, 1:].T @ weights / (weights.sum(axis=0) + 1)
+            trade += pt.sum(where_seen * slopes, axis=0)
+        centre = np.log(counts.sum()) - logsumexp(
+            np.broadcast_to(self.problem.offset, counts.shape)
+        )
+        level = pm.Normal("level", centre + trade, priors.prior_intercept_scale, dims="category")
+        return pt.concatenate([(level - trade)[None, :], slopes])
+
+    def _subject_effects(
+        self, model: pm.Model, coefficients: Any, precision: Array, shift: Array
+    ) -> Any:
+        own, subjects = self.predictor.own, np.asarray(self.predictor.subjects)
+        sd = half_normal("subject_sd", self.priors.prior_subject_scale)
+        # The fitted rows' own design, since the Data may be set to others.
+        fixed = (own.matrix * own.scales + own.centres) @ coefficients
+        damping, sums = (
+            1 / (1 + precision * model["sd"] ** 2),
+            pt.zeros((subjects.max() + 1, sd.shape[0])),
+        )
+        hints = (
+            sums[subjects].inc(damping * part) for part in (precision, shift - precision * fixed)
+        )
+        effects, index = self.predictor.subject_effects(model, ("row", "category"), sd, *hints)
+        return effects[index]
+
+    def _new_rows(self, new: Any, totals: Any = None, offset: Any = None) -> NewRows:
+        offset = self.offset if offset is None and isinstance(self.offset, str | None) else offset
+        if offset is None and self.offset is not None:
+            raise ValueError("The model was given its log efforts, so new rows need offset= too.")
+        if totals is not None and not _is_total(offset):
+            raise ValueError('totals= is the effort of a model with offset="total". Pass offset=.')
+        rows = self.predictor.new_rows(new, "row")
+        metadata, names = rows_from(new, None).metadata, rows.coords["row"]
+        if isinstance(offset, pd.Series | pd.DataFrame):
+            offset = offset.reindex(names)
+            offset = (
+                offset
+                if offset.ndim == 1
+                else offset.rename(columns=str)[list(self.data.variables)]
+            )
+        table = np.zeros((len(names), self.data.p), dtype=np.int64)
+        table[:, 0] = new_totals(new, totals, self.data.totals) if _is_total(offset) else 1
+        # A fit refuses a single row, so the first is given twice.
+        twice = [*range(len(names)), 0]
+        if not isinstance(offset, str | None):
+            if np.shape(offset)[:1] != (len(names),):
+                raise ValueError(
+                    f"offset must have a log effort for each of the {len(names)} rows."
+                )
+            offset = np.asarray(offset)[twice]
+        described = Counts(table[twice], metadata=metadata.iloc[twice].reset_index(drop=True))
+        efforts = prepare(described, offset, [], False, described.n * described.p)[2].offset[:-1]
+        if efforts.shape[1] > self.problem.offset.shape[1]:
+            raise ValueError("The model has one log effort for each row, so offset= must have too.")
+        efforts = np.broadcast_to(efforts, (len(names), self.problem.offset.shape[1]))
+        data = {**rows.data, "offset": _squeezed(efforts)}
+        return replace(rows, data=data, redrawn=("scores", "latent"))
+
+    def _plan(self) -> Plan:
+        # The sd of a rare variable mixes slowly. More draws cure that best; where they would take
+        # too much memory, smaller steps help a full covariance.
+        more_draws = self.data.n * self.data.p <= MOST_CELLS_FOR_MORE_DRAWS
+        careful = self.rank is None and not more_draws
+        subjects = ("subject_sd", "subject_effect") * (self.predictor.subjects is not None)
+        return Plan(
+            draws=2000 if more_draws else 1000,
+            nuts_options={"tune": 500, "target_accept": 0.95 if careful else 0.85},
+            unjittered=("correlation_factor",),
+            # Loadings and scores are free to rotate, so only what they imply is checked.
+            monitored=("coefficients", "sd", "correlation", "latent", *subjects),
+            symmetry=Symmetry("factor", "loadings") if self.rank else None,
+            new_rows=self._new_rows,
+            held_out=self.build,
+            conditions={SAME_OFFSET: _is_total(self.offset)},
+        )
 
 
-def _factor_law(
-    model: pm.Model, rank: int, tracked: NDArray[np.intp], prior_sd_scale: float
-) -> _Law:
-    if rank == 0:
-        sd = _half_normal("sd", prior_sd_scale)
-        own = sd[tracked] ** 2
-        none = np.empty((len(model.coords["category"]), 0))
-        return _Law(sd[None, :], none, sd**2, pt.diag(own), pt.diag(1 / own))
-    model.add_coord("factor", range(rank))
-    own_sd = _half_normal("specific_sd", prior_sd_scale / np.sqrt(2))
-    # With many variables a fixed width would outvote the rows, and stretch every sd to suit it.
-    rate = np.sqrt(LOADING_SHAPE * (LOADING_SHAPE + 1) * 2 * rank) / prior_sd_scale
-    width = pm.Gamma("loading_sd", LOADING_SHAPE, rate)
-    loadings = pm.Normal("loadings", 0, width, dims=("category", "factor"))
-    specific = own_sd**2
-    pm.Deterministic("sd", pt.sqrt(specific + pt.sum(loadings**2, axis=1)), dims="category")
-    scaled = loadings / specific[:, None]
-    explained = scaled[tracked] @ pt.linalg.solve(
-        pt.eye(rank) + loadings.T @ scaled, scaled[tracked].T
-    )
-    return _Law(
-        own_sd[None, :],
-        loadings,
-        specific,
-        loadings[tracked] @ loadings[tracked].T + pt.diag(specific[tracked]),
-        pt.diag(1 / specific[tracked]) - explained,
-    )
+def _is_total(offset: Any) -> bool:
+    return isinstance(offset, str) and offset == "total"
 
 
-def _half_normal(name: str, scale: float) -> Any:
-    # A rare variable's sd may be anywhere from 0 to 3. On the log scale that is a long thin tail,
-    # which chains enter seldom and leave slowly.
-    return pm.HalfNormal(name, scale, dims="category", default_transform=SoftFloor(SD_KNEE))
-
-
-def _unit_diagonal(matrix: Any) -> Any:
-    """Scaled so that the diagonal is exactly 1, lest its rounding errors be taken for draws."""
-    scale = pt.sqrt(pt.diagonal(matrix))
-    return pt.where(pt.eye(matrix.shape[0]), 1.0, matrix / scale / scale[:, None])
+def _squeezed(efforts: Array) -> Array:
+    return efforts[:, 0] if efforts.shape[1] == 1 else efforts
 
 
 def _evidence(problem: Problem) -> tuple[Array, Array]:
@@ -253,33 +309,3 @@ def _evidence(problem: Problem) -> tuple[Array, Array]:
     fit = rough_diagonal_fit(problem)
     precision = np.exp(fit.means + fit.variances / 2 + problem.offset)
     return precision, precision * fit.means + problem.counts - precision
-
-
-def _plan(model: pm.Model, rank: int | None, cells: int) -> Plan:
-    def add_matrices(tree: xr.DataTree) -> tuple[str, ...]:
-        """nutpie would hold each of these three times over, counting its warm-up."""
-        draws = tree["posterior"].to_dataset()
-        options = {"model": model, "progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
-        for name in MATRICES:
-            by_chain = [
-                pm.compute_deterministics(draws.isel(chain=[chain]), var_names=[name], **options)
-                for chain in range(draws.sizes["chain"])
-            ]
-            tree["posterior"][name] = xr.concat([part[name] for part in by_chain], "chain")
-        return ()
-
-    jittered = {rv for rv in model.free_RVs if rv.name != "correlation_factor"}
-    options: dict[str, Any] = {"tune": 500, "compile_kwargs": {"jitter_rvs": jittered}}
-    # The sd of a rare variable mixes slowly. More draws cure that best; where they would take too
-    # much memory, smaller steps help a full covariance.
-    more_draws = cells <= MOST_CELLS_FOR_MORE_DRAWS
-    options["target_accept"] = 0.95 if rank is None and not more_draws else 0.85
-    options["var_names"] = [v.name for v in model.unobserved_RVs if v.name not in MATRICES]
-    # Loadings and scores are free to rotate, so only what they imply is checked.
-    monitored = ("coefficients", "sd", "correlation", "latent")
-    return Plan(
-        draws=2000 if more_draws else 1000,
-        nuts_options=options,
-        finish=add_matrices,
-        monitored=monitored,
-    )

@@ -1,51 +1,67 @@
 """The Gaussian model behind Zoh's test."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.transforms import CholeskyCovTransform
 
 from bayeshd.core.gram import Array
-from bayeshd.core.options import check_choice, check_positive
-from bayeshd.core.projections import Projection, projection_matrix, wishart_root
+from bayeshd.core.options import check_choice, check_count, check_positive
+from bayeshd.core.projections import Projection, projection_matrix
 from bayeshd.core.random import Seed
-from bayeshd.data import as_groups
-from bayeshd.means._projected import Projections, best_dimension, critical_f
-from bayeshd.means._zoh import default_tau
+from bayeshd.data import Samples, as_groups
+from bayeshd.design import Rows, make_design
+from bayeshd.design.algebra import ALIASED
+from bayeshd.means._projected import best_dimension, critical_f
+from bayeshd.models._compared import Compared
 from bayeshd.models._plan import Draws, Plan, Request, attach_plan
+from bayeshd.models._projected_posterior import MEAN_WEIGHT, Conjugate
 
 MOST_DEFAULT_DIMENSIONS = 50
 MOST_DIMENSIONS = 200
-# The proper prior is worth this many rows about the mean, and two spare rows about the covariance.
-MEAN_WEIGHT = 0.1
-SPARE_DF = 2
+# ArviZ takes the name "component" for itself.
+VECTOR, MATRIX = "direction", ("direction", "other_direction")
+SAME_PRIOR = (
+    "Their priors on the covariance differ, since each is balanced for its own test. Build the "
+    "null model with the same arguments and without=."
+)
 
 
 def projected_means(
     *data: Any,
+    formula: str | None = None,
+    test: Any = None,
+    clusters: Any = None,
+    without: str | Sequence[str] | None = None,
+    reference: Any = None,
     k: int | None = None,
     tau: float | None = None,
     prior: Literal["proper", "jeffreys"] = "proper",
     projection: Projection = "gaussian",
     rng: Seed = None,
 ) -> pm.Model:
-    """A PyMC model of two Gaussian groups with one covariance, on one random projection.
+    """A PyMC model of Gaussian rows with one covariance, on one random projection.
 
-    `difference` (first group minus second) has the prior N(0, `covariance`/tau), and `effect_size`
-    is its Mahalanobis length. With k = p nothing is projected. `bayeshd.sample` draws exactly.
+    `difference`, the tested term's effect, has the prior N(0, `covariance`/tau), and `effect_size`
+    is its Mahalanobis length. With k = p nothing is projected. `bayeshd.sample` draws exactly, and
+    for two groups the Bayes factor against the null model is that of `means.zoh`.
 
     Parameters
     ----------
     *data
-        A `Samples` with two groups, or one table per group.
+        A `Samples`, or one table per group.
+    formula, test, clusters, reference
+        As in `compare_means`. Without them, `difference` is the first group minus the second.
+    without : str, optional
+        The tested term, for the null model. Give both models the same integer `rng`.
     k, tau, projection
         As in `means.zoh`, except that k is at most 50 by default and 200 in all.
     prior : {"proper", "jeffreys"}
-        For the common mean and covariance: a weak normal-inverse-Wishart centred on those of all
-        rows, or Zoh's improper prior, which has no prior predictive distribution.
+        For the other terms and the covariance: a weak normal-inverse-Wishart that gives the same
+        Bayes factor as Zoh's improper prior; or that prior, which has no prior predictive draws.
     rng : int or numpy.random.Generator, optional
         Chooses the projection.
 
@@ -53,81 +69,155 @@ def projected_means(
     --------
     >>> import bayeshd as bhd
     >>> model = bhd.models.projected_means(bhd.datasets.golub(), rng=0)
-    >>> len(model.coords["component"])
+    >>> len(model.coords["direction"])
     14
     """
     check_choice("prior", prior, ("proper", "jeffreys"))
-    grouped = as_groups(data, "projected_means")
-    default_k = min(best_dimension(grouped.n - 2), MOST_DEFAULT_DIMENSIONS)
-    k = Projections(grouped, k, default_k, "gaussian", "projected_means").k
-    if k > MOST_DIMENSIONS:
-        raise ValueError(f"k is at most {MOST_DIMENSIONS}: every draw holds a k x k covariance.")
-    tau = (
-        default_tau(np.prod(grouped.sizes) / grouped.n, critical_f(k, grouped.n - 2))
-        if tau is None
-        else tau
-    )
+    terms = {"formula": formula, "test": test, "clusters": clusters, "reference": reference}
+    design, values, names = _study(data, terms)
+    compared, units = Compared.of(design, without), design.units
+    n, m = units.n, compared.n_others
+    others, triangle = np.linalg.qr(compared.matrix[:, :m])
+    fitted = np.linalg.solve(triangle, others.T)
+    tested = (
+        compared.matrix[:, m:] - others @ others.T @ compared.matrix[:, m:]
+    ) @ units.prior_root
+    values, df = units.reduce(values), n - m - units.q
+    k = _dimension(k, values - others @ (others.T @ values), df)
+    if tau is None:
+        tau = float(np.sum(tested**2)) / units.q / (critical_f(k, df) - 1)
     check_positive("tau", tau)
-    values, names = np.vstack(grouped.arrays), grouped.variables()
-    if k < grouped.p:
-        values = values @ projection_matrix(grouped.p, k, projection=projection, rng=rng)
+    if k < len(names):
+        values = values @ projection_matrix(len(names), k, projection=projection, rng=rng)
         names = [str(j) for j in range(k)]
-
-    # The free variables live where all rows have mean 0 and covariance I, so that neither the
+    # The free variables live where the null's residuals have covariance I, so that neither the
     # prior nor the sampler depends on the units.
-    centre = values.mean(axis=0)
-    whitened, root = np.linalg.qr(values - centre)
-    if (np.abs(np.diag(root)) <= 1e-9 * np.linalg.norm(root, axis=0)).any():
-        raise ValueError("This projection has collinear components. Lower k, or change rng.")
-    flips = np.sign(np.diag(root))
-    whitened, root = (
-        whitened * flips * np.sqrt(grouped.n),
-        flips[:, None] * root / np.sqrt(grouped.n),
+    whitened, root = _whiten(values - others @ (others.T @ values))
+    law = Conjugate(whitened, tested, m, tau, prior == "proper", compared.is_null)
+
+    coords = {"row": range(n), **dict.fromkeys(MATRIX, names), "other": compared.names[:m]}
+    with pm.Model(coords=coords) as model:
+        columns, (covariance, inner) = compared.add_design(model), _covariance(law, root)
+        means, coefficients = pt.zeros((columns.shape[0], k)), pt.as_tensor(fitted @ values)
+        if not compared.is_null:
+            difference = _difference(model, compared, law, inner, root)
+            means += columns[:, m:] @ difference
+            coefficients -= fitted @ compared.matrix[:, m:] @ difference
+        if m:
+            dims = ("other", VECTOR)
+            if law.is_proper:
+                gaps = pm.MvNormal("whitened_mean", np.zeros(k), inner / MEAN_WEIGHT, dims=dims)
+            else:
+                gaps = pm.Flat("whitened_mean", dims=dims)
+            coefficients += np.sqrt(n) * np.linalg.inv(triangle) @ gaps @ root
+            means += columns[:, :m] @ _name_others(model, compared, coefficients)
+        pm.MvNormal("y", means, cov=covariance, observed=values, dims=("row", VECTOR))
+    exact = partial(_log_marginal_likelihood, law, root)
+    plan = Plan(
+        "exact",
+        partial(_draw, law),
+        facts={"log_marginal_likelihood": exact} if law.is_proper else {},
+        new_rows=compared.new_rows,
+        conditions={SAME_PRIOR: law.prior_scatter} if law.is_proper else {},
     )
-    signs = np.where(grouped.codes == 0, 0.5, -0.5)
-    vector, matrix = "component", ("component", "other_component")
-    with pm.Model(coords={"row": range(grouped.n), **dict.fromkeys(matrix, names)}) as model:
-        if prior == "proper":
-            precision = pm.Wishart("whitened_precision", nu=k + SPARE_DF, V=np.eye(k), dims=matrix)
-            mean = pm.MvNormal(
-                "whitened_mean", np.zeros(k), tau=MEAN_WEIGHT * precision, dims=vector
-            )
-        else:
-            precision = pm.Flat(
-                "whitened_precision",
-                dims=matrix,
-                default_transform=CholeskyCovTransform(k),
-                initval=np.eye(k),
-            )
-            pm.Potential("jeffreys", -(k + 1) / 2 * pt.linalg.slogdet(precision)[1])
-            mean = pm.Flat("whitened_mean", dims=vector)
-        shift = pm.MvNormal("whitened_difference", np.zeros(k), tau=tau * precision, dims=vector)
-        pm.Deterministic("effect_size", pt.sqrt(shift @ precision @ shift))
-        common = pm.Deterministic("mean", centre + mean @ root, dims=vector)
-        difference = pm.Deterministic("difference", shift @ root, dims=vector)
-        spread = pt.linalg.solve_triangular(pt.linalg.cholesky(precision), root, lower=True)
-        covariance = pm.Deterministic("covariance", spread.T @ spread, dims=matrix)
-        means = common + signs[:, None] * difference
-        pm.MvNormal("y", means, cov=covariance, observed=values, dims=("row", vector))
-    draw = partial(_exact_draws, whitened, signs, tau, prior == "proper")
-    return attach_plan(model, Plan("exact", draw))
+    return attach_plan(model, plan)
 
 
-def _exact_draws(rows: Array, signs: Array, tau: float, proper: bool, request: Request) -> Draws:
-    """Conjugate regression of the whitened rows on an intercept and the group."""
-    (n, k), size, rng = rows.shape, request.chains * request.draws, request.rng
-    design = np.column_stack([np.ones(n), signs])
-    information = design.T @ design + np.diag([MEAN_WEIGHT * proper, tau])
-    centre = np.linalg.solve(information, design.T @ rows)
-    scatter = rows.T @ rows - centre.T @ information @ centre + proper * np.eye(k)
-    df = n + k + SPARE_DF if proper else n - 1
-    factors = wishart_root(rng, size, df, k) @ np.linalg.inv(np.linalg.cholesky(scatter))
-    noise = np.linalg.solve(factors, rng.standard_normal((size, k, 2))).swapaxes(1, 2)
-    coefficients = centre + np.linalg.cholesky(np.linalg.inv(information)) @ noise
-    draws = {
-        "whitened_precision": factors.swapaxes(1, 2) @ factors,
-        "whitened_mean": coefficients[:, 0],
-        "whitened_difference": coefficients[:, 1],
-    }
-    shape = request.chains, request.draws
-    return Draws({name: array.reshape(*shape, *array.shape[1:]) for name, array in draws.items()})
+def _study(data: Sequence[Any], terms: dict[str, Any]) -> tuple[Any, Array, list[str]]:
+    grouped = as_groups(data, "projected_means", min_groups=1, max_groups=None)
+    if len(data) == 1 and isinstance(data[0], Samples):
+        rows, values = Rows.of(data[0]), np.asarray(data[0].values, dtype=float)
+    else:
+        rows, values = Rows.stacked(data, grouped.labels, grouped.codes), np.vstack(grouped.arrays)
+    return make_design(rows, first_minus_second=True, **terms), values, grouped.variables()
+
+
+def _dimension(k: int | None, residuals: Array, df: int) -> int:
+    if k is not None:
+        check_count("k", k, most=min(residuals.shape[1], df))
+        if k > MOST_DIMENSIONS:
+            raise ValueError(
+                f"k is at most {MOST_DIMENSIONS}: every draw holds a k x k covariance."
+            )
+        return k
+    lengths = np.linalg.norm(residuals, axis=0)
+    scaled = residuals / np.where(lengths > 0, lengths, 1)
+    gram = scaled @ scaled.T if len(scaled) < len(lengths) else scaled.T @ scaled
+    rank = int(np.linalg.matrix_rank(gram, rtol=ALIASED**1.5, hermitian=True))
+    if not rank:
+        raise ValueError("projected_means needs variation between rows, but all are the same.")
+    return min(best_dimension(df), MOST_DEFAULT_DIMENSIONS, rank)
+
+
+def _whiten(residuals: Array) -> tuple[Array, Array]:
+    """Rows of covariance I, and the triangle that turns them into the residuals."""
+    whitened, root = np.linalg.qr(residuals)
+    if (np.abs(np.diag(root)) <= 1e-9 * np.linalg.norm(root, axis=0)).any():
+        raise ValueError("This projection has collinear directions. Lower k, or change rng.")
+    flips = np.sign(np.diag(root)) * np.sqrt(len(residuals))
+    return whitened * flips, root / flips[:, None]
+
+
+def _covariance(law: Conjugate, root: Array) -> tuple[Any, Any]:
+    """In the data's units, and whitened."""
+    k = len(root)
+    if law.is_proper:
+        scale = np.linalg.inv(law.prior_scatter)
+        precision = pm.Wishart("whitened_precision", law.df, (scale + scale.T) / 2, dims=MATRIX)
+        factor = pt.linalg.cholesky(precision)
+    else:
+        # The precision's Cholesky factor, row by row, with its diagonal in logs.
+        factor = pt.zeros((k, k))[np.tril_indices(k)].set(
+            pm.Flat("whitened_factor", shape=k * (k + 1) // 2)
+        )
+        pm.Potential("jeffreys", -np.arange(k) @ pt.diagonal(factor))
+        factor = pt.where(np.eye(k), pt.exp(factor * np.eye(k)), factor)
+    spread = pt.linalg.solve_triangular(factor, root, lower=True)
+    covariance, undo = (
+        pm.Deterministic("covariance", spread.T @ spread, dims=MATRIX),
+        np.linalg.inv(root),
+    )
+    return covariance, undo.T @ covariance @ undo
+
+
+def _difference(
+    model: pm.Model, compared: Compared, law: Conjugate, inner: Any, root: Array
+) -> Any:
+    """The tested coefficients by direction. A single one has no dimension of its own."""
+    units, dims = compared.design.units, ("contrast", VECTOR)
+    model.add_coord("contrast", compared.design.hypothesis.coefficients)
+    effects = pm.MvNormal("whitened_difference", np.zeros(len(root)), inner / law.tau, dims=dims)
+    value = units.prior_root @ effects @ root
+    if units.q == 1:
+        difference = pm.Deterministic("difference", value[0], dims=VECTOR)[None]
+    else:
+        difference = pm.Deterministic("difference", value, dims=dims)
+    standard = np.linalg.inv(units.prior_root) @ difference @ np.linalg.inv(root)
+    lengths = pt.linalg.solve_triangular(pt.linalg.cholesky(inner), standard.T, lower=True)
+    pm.Deterministic("effect_size", pt.sqrt(pt.sum(lengths**2) / units.q))
+    return difference
+
+
+def _name_others(model: pm.Model, compared: Compared, coefficients: Any) -> Any:
+    first, parts = int(compared.names[0] == "intercept"), []
+    if first:
+        parts.append(pm.Deterministic("mean", coefficients[0], dims=VECTOR)[None])
+    if compared.n_others > first:
+        model.add_coord("covariate", compared.names[first : compared.n_others])
+        parts.append(pm.Deterministic("slope", coefficients[first:], dims=("covariate", VECTOR)))
+    return pt.concatenate(parts)
+
+
+def _log_marginal_likelihood(law: Conjugate, root: Array) -> float:
+    return law.log_marginal_likelihood() - len(law.rows) * float(np.log(root.diagonal()).sum())
+
+
+def _draw(law: Conjugate, request: Request) -> Draws:
+    precision, others, effects = law.draw(request)
+    draws = {"whitened_precision": precision}
+    if not law.is_proper:
+        factor, diagonal = np.linalg.cholesky(precision), np.arange(precision.shape[-1])
+        factor[..., diagonal, diagonal] = np.log(factor[..., diagonal, diagonal])
+        draws = {"whitened_factor": factor[..., *np.tril_indices(len(diagonal))]}
+    draws |= {"whitened_mean": others} if law.n_others else {}
+    return Draws(draws if law.is_null else draws | {"whitened_difference": effects})

@@ -154,7 +154,7 @@ def summarize_topics(
     lower, upper = interval(shares, ci_prob)
     effects = {"estimate": shares.mean(axis=0), "lower": lower, "upper": upper}
     effects |= {"chain_distance": between, "words": words.word_lists(means, vocabulary)}
-    labels = group["document"].coords.get("group")
+    labels = posterior.children.get("constant_data", {}).get("group", group.coords.get("group"))
     return TopicSummary(
         topics=means,
         proportions=proportions.mean(axis=(0, 1)),

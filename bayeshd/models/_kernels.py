@@ -1,4 +1,4 @@
-"""What the Poisson log-normal model needs to put numba functions into a PyMC graph."""
+"""What it takes to put numba functions into a PyMC graph."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import register_funcify_default_op_cache_key
 
 from bayeshd.core.compiled import jit
-from bayeshd.counts._lognormal.problem import Array
+from bayeshd.core.gram import Array
 
 compiled = jit(error_model="numpy", fastmath={"reassoc", "contract"})
 
@@ -22,9 +22,10 @@ class Kernel(Op):
     __props__ = ()
     kernel: Any
     output_ndims: tuple[int, ...]
+    output_dtype = "float64"
 
     def make_node(self, *inputs: Any) -> Apply:
-        outputs = [pt.tensor(dtype="float64", shape=(None,) * ndim) for ndim in self.output_ndims]
+        outputs = [pt.tensor(dtype=self.output_dtype, shape=(None,) * n) for n in self.output_ndims]
         return Apply(self, [pt.as_tensor(value) for value in inputs], outputs)
 
     def perform(self, node: Apply, inputs: Any, outputs: Any) -> None:
@@ -44,7 +45,7 @@ class Kernel(Op):
 @register_funcify_default_op_cache_key(Kernel)
 def _funcify(op: Kernel, **_: Any) -> tuple[Any, int]:
     # Raise the number when a kernel changes, since PyTensor's cache does not see its source.
-    return op.kernel, 2
+    return op.kernel, 3
 
 
 def value_behind(variable: Any) -> Any:
