@@ -18,9 +18,6 @@ from .core.projections import johnson_lindenstrauss_dimension as johnson_lindens
 from .core.projections import projection_matrix as projection_matrix
 from .data import Counts as Counts
 from .data import Samples as Samples
-from .data import read_counts as read_counts
-from .data import read_gmt as read_gmt
-from .data import read_samples as read_samples
 from .inference.comparison import compare_models as compare_models
 from .inference.evidence import bayes_factor as bayes_factor
 from .inference.evidence import marginal_likelihood as marginal_likelihood

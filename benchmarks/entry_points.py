@@ -126,6 +126,22 @@ def evidence(d: Inputs, **options: object) -> object:
     return bhd.marginal_likelihood(model, draw(model), rng=0)
 
 
+def workflow(d: Inputs) -> object:
+    model, null = (bhd.models.projected_means(d.wide, k=3, without=w, rng=0) for w in (None, "group"))
+    posterior, quiet = draw(model), {"rng": 0, "progressbar": False}
+    bhd.predict(model, posterior, d.wide, **quiet)
+    bhd.directional_bayes_factor(model, posterior, "effect_size", threshold=1, rng=0)
+    bhd.interval_bayes_factor(model, posterior, "effect_size", (0, 1), rng=0)
+    return bhd.compare_models({"differ": (model, posterior), "same": (null, draw(null))}, **quiet)
+
+
+def other_prior(d: Inputs) -> object:
+    import pymc as pm
+
+    model = bhd.models.dirichlet_multinomial(d.counts)
+    return draw(bhd.models.with_priors(model, {"group_scale": pm.Exponential.dist(2)}))
+
+
 def on(kind: str, space: str, names: str, *arguments: object) -> dict[str, Callable]:
     def call(name: str) -> Callable:
         def run(d: Inputs) -> object:
@@ -230,4 +246,6 @@ SAMPLED: dict[str, Callable[[Inputs], object]] = {
     "models.bivariate_poisson, sample, marginal_likelihood, bayes_factor": lambda d: (
         bhd.bayes_factor(evidence(d), evidence(d, independent=True))
     ),
+    "predict, loo, compare_models, directional_bayes_factor, interval_bayes_factor": workflow,
+    "models.with_priors": other_prior,
 }

@@ -110,7 +110,7 @@ def _weigh(
     index, name = _element(model, tree, variable, at or {})
     _check_prior(model, tree, variable)
     check_own(model, tree)
-    draws = tree["posterior"][variable].values[:, :, *index]
+    draws = np.asarray(tree["posterior"][variable])[:, :, *index]
     notes = check_draws(draws[..., None], tree)
     with repeatable(), np.errstate(all="ignore"):
         before = favours(pm.draw(model[variable][index], priors.PRIOR_DRAWS, random_seed=rng))
@@ -152,7 +152,7 @@ def _element(
     known = [v.name for v in model.unobserved_RVs if v.name in tree["posterior"]]
     if variable not in known:
         raise ValueError(f"There are no draws of {variable!r}, only of {', '.join(known)}.")
-    draws, index, labels = tree["posterior"][variable], [], []
+    draws, index, labels = tree["posterior"].to_dataset()[variable], [], []
     if odd := [dim for dim in at if dim not in draws.dims[2:]]:
         raise ValueError(f"{variable!r} has the dimensions {draws.dims[2:]}, and not {odd[0]!r}.")
     for dim in draws.dims[2:]:

@@ -45,7 +45,7 @@ def one_copy(
             return density, density.coordinates(values)
     if symmetry.profiles is None:
         # The rows that span the factors best fix the rotation best.
-        pivots = qr(np.hstack(draws[:: max(1, len(draws) // 100)]).T, mode="r", pivoting=True)[1][
+        pivots = qr(np.hstack(list(draws[:: 1 + len(draws) // 100])).T, mode="r", pivoting=True)[1][
             :k
         ]
         rotations, triangles = np.linalg.qr(draws[:, pivots].mT)

@@ -98,7 +98,7 @@ class TermEffects:
         rows = 1 / np.diag(undo @ self._inverse[np.ix_(columns, columns)] @ undo.T)[:, None]
         information = rows * self._information
         pull = rows * (undo @ self._scores[columns]) - information * (undo @ self.drift[columns])
-        shared = 0.0
+        shared: Tensor = 0.0
         if len(loadings):
             damping = 1 / (1 + information * scale[:, None] ** 2)
             hints = (damping * information) @ loadings.T**2, (damping * pull) @ loadings.T

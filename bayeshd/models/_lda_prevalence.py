@@ -92,7 +92,7 @@ class Regression:
         values = [0.0, self._prevalence.scale**-2, self._sd**-2]
         return np.repeat(values, [1, effects, subjects])[:, None]
 
-    def _density(self, state: Array, counts: Array, precisions: Array) -> tuple[float, Array]:
+    def _density(self, state: Array, counts: Array, precisions: Array) -> tuple[Any, Array]:
         alphas, alpha = self._alphas(state), np.exp(state[0])
         value, cells, of_sum = _likelihood(alphas, counts)
         slopes = self._gather(self._design, cells) - precisions * state
@@ -101,7 +101,7 @@ class Regression:
         prior = np.sum(shape * state[0] - rate * alpha) - np.sum(precisions * state**2) / 2
         return value + prior, slopes
 
-    def update(self, document_topic: Array, is_tuning: bool) -> Array:
+    def update(self, document_topic: np.ndarray, is_tuning: bool) -> Array:
         """Move everything given the counts, and return each document's alpha."""
         counts = document_topic.astype(float)
         if is_tuning or not self._information.size:

@@ -13,6 +13,8 @@ from pymc.pytensorf import replace_vars_in_graphs, toposort_replace
 from pymc.util import get_transformed_name
 from pytensor.graph.traversal import ancestors
 
+from bayeshd.models._plan import origin_of
+
 DRAWS_CHECKED = 100
 
 
@@ -49,20 +51,26 @@ def with_priors(model: pm.Model, priors: Mapping[str, Any]) -> pm.Model:
                 f"The prior of {name!r} must be an unnamed distribution, such as "
                 f"pm.Laplace.dist(0, 1), not {prior!r}."
             )
-        if free[name] in set(ancestors([prior])):
-            raise ValueError(f"The prior of {name!r} cannot depend on {name!r} itself.")
-    graph, copies = fgraph_from_model(model, inlined_views=True)
-    replacements = []
+    changed = model.copy()
     for name, prior in priors.items():
         rv = _broadcast(prior, model, free[name])
         _check_support(rv, model, free[name])
-        [rv] = replace_vars_in_graphs([rv], copies)
-        old, transform = copies[free[name]], _default_transform(rv.owner.op, rv)
-        rv.tag.bayeshd_origin = getattr(free[name].tag, "bayeshd_origin", None)
-        value = rv.type() if transform is None else transform.forward(rv, *rv.owner.inputs).type()
-        value.name = name if transform is None else get_transformed_name(name, transform)
-        replacements.append((old, model_free_rv(rv, value, transform, name, *old.owner.op.dims)))
-    toposort_replace(graph, replacements)
+        changed = _with_prior(changed, name, rv, model)
+    return changed
+
+
+def _with_prior(model: pm.Model, name: str, prior: Any, source: pm.Model) -> pm.Model:
+    """`prior` is written in the variables of `source`, of which `model` is a copy."""
+    graph, copies = fgraph_from_model(model, inlined_views=True)
+    links = {variable: copies[model[key]] for key, variable in source.named_vars.items()}
+    links |= {length: graph._dim_lengths[dim] for dim, length in source.dim_lengths.items()}
+    [rv], old = replace_vars_in_graphs([prior], links), copies[model[name]]
+    if old in set(ancestors([rv])):
+        raise ValueError(f"The prior of {name!r} cannot depend on {name!r} itself.")
+    rv.tag.bayeshd_origin, transform = origin_of(model), _default_transform(rv.owner.op, rv)
+    value = rv.type() if transform is None else transform.forward(rv, *rv.owner.inputs).type()
+    value.name = name if transform is None else get_transformed_name(name, transform)
+    toposort_replace(graph, [(old, model_free_rv(rv, value, transform, name, *old.owner.op.dims))])
     return model_from_fgraph(graph, mutate_fgraph=True)
 
 

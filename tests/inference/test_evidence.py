@@ -4,11 +4,13 @@ import arviz as az
 import numpy as np
 import pymc as pm
 import pymc.dims as pmd
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from scipy import special, stats
 
 import bayeshd as bhd
+from bayeshd.inference.annealing import annealed_bridge
 from bayeshd.inference.bridge import bridge_sample
 
 Y = np.random.default_rng(0).normal(0.9, 1, 40)
@@ -89,12 +91,122 @@ def test_unconverged_or_foreign_draws_are_refused():
         bhd.marginal_likelihood(model, posterior.isel(draw=slice(30)))
 
 
-def test_an_error_above_a_half_is_refused():
+def test_an_error_above_a_half_is_refused(monkeypatch):
+    monkeypatch.setattr("bayeshd.inference.annealing.MOST_STEPS_PER_PATH", 128)
     with pm.Model() as model:
         pm.Cauchy("x", 0, 1, shape=120)
     draws = np.random.default_rng(0).standard_cauchy((2000, 120))
     with pytest.raises(ValueError, match=r"above 0\.5"):
         bhd.marginal_likelihood(model, tree(x=draws), rng=0)
+
+
+class Gammas:
+    """Independent log-gamma coordinates, times e."""
+
+    def with_gradient(self, x):
+        return (x - np.exp(x)).sum(axis=1) + 1, 1 - np.exp(x)
+
+
+@pytest.mark.slow
+def test_annealing_reaches_where_one_proposal_does_not():
+    rng = np.random.default_rng(0)
+    draws = np.log(rng.gamma(1.0, size=(2, 500, 700)))
+    assert bridge_sample(lambda x: Gammas().with_gradient(x)[0], draws, rng)[1] > 0.5
+    value, error = annealed_bridge(Gammas(), draws, rng, False)
+    assert error < 0.35
+    assert abs(value - 1) < 3 * error
+
+
+def test_a_null_model_needs_no_parameters():
+    with pm.Model() as null:
+        pm.Normal("y", 0, 1, observed=Y)
+    result = bhd.bayes_factor(normal_model(), (null, None), rng=0)
+    assert result.log_bf10 == pytest.approx(normal_truth() - stats.norm.logpdf(Y).sum(), abs=0.01)
+
+
+@pytest.mark.parametrize(("shift", "stretch"), [(0.08, 1), (0, 0.7)])
+def test_draws_without_a_record_must_lie_where_the_density_does(shift, stretch):
+    model, posterior = normal_model()
+    draws = posterior["posterior"]["mu"].values.ravel()
+    moved = tree(mu=draws.mean() + shift + stretch * (draws - draws.mean()))
+    with pytest.raises(ValueError, match="another model"):
+        bhd.marginal_likelihood(model, moved, rng=0)
+
+
+def test_exact_draws_under_a_slightly_different_prior_are_refused():
+    def build(mean):
+        return bhd.models.bivariate_poisson([0, 2, 1, 4, 3], [1, 2, 0, 5, 3], prior_mean=mean)
+
+    with (
+        pytensor.config.change_flags(mode="FAST_COMPILE"),
+        pytest.raises(ValueError, match="another model"),
+    ):
+        bhd.marginal_likelihood(build(2.0), bhd.sample(build(2.2), draws=100, rng=0))
+
+
+def test_counts_given_their_totals_are_not_weighed_against_free_counts():
+    table = np.random.default_rng(0).poisson(5, (8, 3))
+    given = bhd.models.dirichlet_multinomial(table), None
+    free, offset = ((bhd.models.poisson_lognormal(table, offset=o), None) for o in (None, "total"))
+    for pair in ((given, free), (given, offset), (free, offset)):
+        with pytest.raises(ValueError, match=r"cannot be compared.*total"):
+            bhd.bayes_factor(*pair)
+
+
+def test_models_that_allow_for_different_drifts_are_refused():
+    fits = (
+        (bhd.models.dirichlet_multinomial(bhd.datasets.mite(), formula=f), None)
+        for f in ("~ Topo", "~ 1")
+    )
+    with pytest.raises(ValueError, match="drop terms with without="):
+        bhd.bayes_factor(*fits)
+
+
+@pytest.mark.slow
+def test_draws_as_bambi_leaves_them_are_the_models_own():
+    """It samples an intercept at the mean of x and reports one at zero, and drops its offsets."""
+    x, codes = np.linspace(3, 9, 40), np.arange(40) % 4
+    with pm.Model() as model:
+        effects = pm.Deterministic(
+            "1|g", pm.Normal("1|g_offset", shape=4) * pm.Gamma("1|g_sigma", 9, 30)
+        )
+        pm.Normal(
+            "y", pm.Normal("Intercept") + pm.Normal("x") * (x - 6) + effects[codes], observed=Y
+        )
+    posterior = bhd.sample(model, draws=500, rng=0, progressbar=False)
+    expected = bhd.marginal_likelihood(model, posterior, rng=0).log_marginal_likelihood
+    draws = posterior["posterior"].to_dataset().drop_vars("1|g_offset")
+    draws["Intercept"] = draws["Intercept"] - 6 * draws["x"]
+    posterior["posterior"] = draws.assign_attrs(modeling_interface="bambi")
+    found = bhd.marginal_likelihood(model, posterior, rng=0)
+    assert found.log_marginal_likelihood == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayeshd.ConvergenceWarning")
+@pytest.mark.parametrize("kind", ["mixture", "lda"])
+def test_aligned_labels_count_every_numbering(kind):
+    table, size = np.array([[7, 1, 0], [6, 0, 1], [0, 7, 1], [1, 0, 8]]), 1_000_000
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet(np.ones(3), (size, 3))
+    if kind == "lda":
+        model = bhd.models.lda(table, 3, alpha=1.0, eta=1.0, sweeps_per_draw=3)
+        mixed = (np.vecmat(rng.dirichlet(np.ones(3), size), shares) for _ in table)
+        rows = [stats.multinomial.pmf(y, y.sum(), p) for y, p in zip(table, mixed, strict=True)]
+    else:
+        priors = {"prior_weight": 1.0, "prior_concentration_sigma": 0.5}
+        model = bhd.models.dirichlet_multinomial_mixture(table, n_components=3, **priors)
+        alpha, weights = (
+            shares * rng.lognormal(np.log(50), 0.5, (size, 3, 1)),
+            rng.dirichlet([2] * 3, size),
+        )
+        rows = [
+            np.vecdot(weights, stats.dirichlet_multinomial.pmf(y, alpha, y.sum())) for y in table
+        ]
+    found = bhd.marginal_likelihood(model, bhd.sample(model, draws=1000, rng=0, n_jobs=1), rng=0)
+    assert found.log_marginal_likelihood == pytest.approx(
+        np.log(np.prod(rows, axis=0).mean()), abs=0.25
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,18 @@
+import contextlib
+import copy
 import os
 import subprocess
 import sys
+from multiprocessing import get_context
 
 import arviz as az
 import cloudpickle
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
+from pymc.sampling.mcmc import setup_cores_blas_cores
+from scipy.signal import lfilter
 
 import bayeshd as bhd
 from bayeshd.models._plan import Draws, Plan, attach_plan, plan_for
@@ -45,13 +51,125 @@ def test_a_changed_model_loses_its_shortcut(change):
     assert plan_for(change(planned())).draw is None
 
 
-def test_a_pickled_model_goes_to_nuts():
-    assert plan_for(cloudpickle.loads(cloudpickle.dumps(planned()))).draw is None
+def add_summary(model):
+    with model:
+        pm.Deterministic("twice", 2 * model["mu"])
+    return model
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda m: m, pm.Model.copy, copy.deepcopy, lambda m: cloudpickle.loads(cloudpickle.dumps(m))],
+)
+def test_the_same_joint_density_keeps_its_engine(change):
+    posterior = bhd.sample(change(add_summary(planned())), rng=0)
+    assert posterior.attrs["engine"] == "exact"
+    assert (posterior["posterior"]["twice"] == 2 * posterior["posterior"]["mu"]).all()
+
+
+def test_a_users_deterministic_follows_the_aligned_labels():
+    table = np.random.default_rng(0).multinomial(5, [0.5, 0.5], 6)
+    model = bhd.models.lda(table, 2, alpha=1.0, eta=1.0, sweeps_per_draw=1).copy()
+    with model:
+        pm.Deterministic("first", model["topics"][0, 0])
+    posterior = bhd.sample(model, draws=300, rng=0)["posterior"]
+    assert (posterior["first"].values == posterior["topics"].values[..., 0, 0]).all()
+
+
+def autoregressive(memory, calls):
+    def draw(request):
+        noise = request.rng.normal(size=(4, 9000)) * np.sqrt(1 - memory**2)
+        chain, taken = lfilter([1], [1, -memory], noise), [1000]
+
+        def more(count, stride):
+            start, taken[0] = taken[0], taken[0] + count * stride
+            calls.append(chain[:, 1000 : taken[0]])
+            return Draws({"mu": chain[:, start + stride - 1 : taken[0] : stride]}, more=more)
+
+        return more(request.draws, 1)
+
+    return planned(draw)
+
+
+def test_chains_go_on_until_they_pass_and_keep_their_draws():
+    posterior = bhd.sample(autoregressive(0.92, calls := []), rng=0)
+    assert posterior.attrs["converged"] == 1
+    assert len(calls) > 1
+    assert np.array_equal(posterior["posterior"]["mu"], calls[-1])
+    with pytest.warns(bhd.ConvergenceWarning):
+        assert (
+            bhd.sample(autoregressive(0.92, []), draws=1000, rng=0)["posterior"].sizes["draw"]
+            == 1000
+        )
+
+
+def test_chains_stop_at_the_cap_and_are_thinned_to_fit():
+    with pytest.warns(bhd.ConvergenceWarning, match="stopped at max_draws=4,000"):
+        posterior = bhd.sample(
+            autoregressive(0.999, calls := []), max_draws=4000, max_gigabytes=1e-4, rng=0
+        )
+    assert np.array_equal(posterior["posterior"]["mu"], calls[-1][:, 1::2])
+
+
+def test_var_names_are_checked_first_and_leave_the_checks_alone():
+    posterior = bhd.sample(add_summary(planned()), var_names=["twice"], rng=0)
+    assert (list(posterior["posterior"].data_vars), posterior.attrs["converged"]) == (["twice"], 1)
+    with pytest.raises(ValueError, match="var_names has 'nu'"):
+        bhd.sample(planned(lambda _: 1 / 0), var_names=["nu"])
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayeshd.ConvergenceWarning")
+def test_nuts_goes_on_with_the_same_chains_for_any_workers():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("a", 0, 10) + pm.Normal("b", 0, 10), 1.0, observed=0.0)
+    options = {"rng": 0, "progressbar": False, "nuts": {"max_treedepth": 2}}
+    long = bhd.sample(model, max_draws=2000, n_jobs=2, **options)
+    thinned = bhd.sample(model, draws=2000, n_jobs=1, max_gigabytes=6.5e-5, **options)
+    assert "limit of the tree's depth" in long.attrs["problems"]
+    assert np.array_equal(long["posterior"]["a"][:, 1::2], thinned["posterior"]["a"])
+
+
+@pytest.mark.slow
+def test_divergences_bring_smaller_steps():
+    with pm.Model() as model:
+        pm.Gamma("x", 0.25, 1, shape=2)
+    options = {"rng": 0, "progressbar": False}
+    with pytest.warns(bhd.ConvergenceWarning, match="diverged"):
+        bhd.sample(model, draws=1000, **options)
+    posterior = bhd.sample(model, **options)
+    assert "steps were shrunk" in posterior.attrs["notes"]
+    assert posterior.attrs["divergences"] == 0
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayeshd.ConvergenceWarning")
+@pytest.mark.parametrize("name", ["dirichlet_multinomial_mixture", "poisson_lognormal"])
+def test_pymcs_own_sampler_takes_a_builders_model(name):
+    options = {"n_components": 2} if "mixture" in name else {}
+    model = getattr(bhd.models, name)(np.array([[9, 1], [1, 8], [7, 0], [2, 9]]), **options)
+    short = {"draws": 5, "tune": 5, "chains": 1, "nuts": {"max_treedepth": 2}, "progressbar": False}
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        assert "tree_depth" in bhd.sample(model, nuts_sampler="pymc", **short)["sample_stats"]
+
+
+@pytest.mark.parametrize(("sampler", "limit"), [("nutpie", None), ("pymc", 1)])
+def test_pymc_is_not_left_to_raise_the_blas_limit(sampler, limit, monkeypatch):
+    def stop(*_, cores, blas_cores, **__):
+        limiter, _, per_worker = setup_cores_blas_cores(blas_cores, 4, cores, get_context("spawn"))
+        assert per_worker == limit
+        assert sampler == "pymc" or limiter is contextlib.nullcontext
+        raise InterruptedError
+
+    monkeypatch.setattr(pm, "sample", stop)
+    with pytest.raises(InterruptedError):
+        bhd.sample(planned(), n_jobs=2, nuts_sampler=sampler, discard_tuned_samples=False)
 
 
 @pytest.mark.slow
 def test_a_changed_model_gets_its_own_posterior():
-    posterior = bhd.sample(set_data(planned()), rng=0, progressbar=False)
+    with pytest.warns(UserWarning, match="joint density is not the one that was built"):
+        posterior = bhd.sample(set_data(planned()), rng=0, progressbar=False)
     assert posterior.attrs["engine"] == "NUTS"
     assert posterior["posterior"]["mu"].mean() == pytest.approx(7, abs=0.06)
 
@@ -81,7 +199,7 @@ def test_an_interrupted_run_is_not_passed_off_as_a_posterior(chains, draws, padd
     partial = az.from_dict({"posterior": {"mu": values}, "sample_stats": {"step_size": values}})
     monkeypatch.setattr(pm, "sample", lambda *_, **__: partial)
     with pytest.raises(KeyboardInterrupt):
-        bhd.sample(planned(), draws=50, engine="nuts")
+        bhd.sample(planned(), draws=50, nuts_sampler="pymc")
 
 
 def test_good_draws_pass_and_keep_the_data():
@@ -102,7 +220,7 @@ def test_good_draws_pass_and_keep_the_data():
 def test_bad_draws_are_flagged(spoil, message):
     model = planned(lambda request: spoil(request.rng.normal(size=(4, 1000))))
     with pytest.warns(bhd.ConvergenceWarning, match=message):
-        assert bhd.sample(model, rng=0).attrs["converged"] == 0
+        assert bhd.sample(model, draws=1000, rng=0).attrs["converged"] == 0
 
 
 def test_one_stuck_element_among_thousands_is_found():

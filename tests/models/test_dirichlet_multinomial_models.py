@@ -12,10 +12,15 @@ from scipy.special import logsumexp, softmax
 import bayeshd as bhd
 from bayeshd.counts import predictive_check
 from bayeshd.counts._dirichlet.table import Table
+from bayeshd.design import regressors
+from bayeshd.inference.detached import without_detached
 from bayeshd.models import dirichlet_multinomial, dirichlet_multinomial_mixture
 from bayeshd.models._dm_gibbs import Cells, Prior, gibbs
 from bayeshd.models._dm_mixture import _memberships, align_components
+from bayeshd.models._dm_rows import log_rising
+from bayeshd.models._drift import estimate_drift
 from bayeshd.models._plan import Request, plan_for
+from benchmarks.builders_calibration import approximate_log_bf, real_table
 
 QUICK = {"mode": "FAST_COMPILE"}
 SAMPLING = {"chains": 2, "tune": 500, "rng": 0, "n_jobs": 1, "progressbar": False}
@@ -46,6 +51,12 @@ def evaluate(model, *names):
     return function(random_point(model))
 
 
+def no_drift(model):
+    if "drift" not in model.named_vars:
+        return model
+    return pm.do(model, {"drift": np.zeros(model.eval_rv_shapes()["drift"])})
+
+
 def expected_rows(table, alpha):
     return stats.dirichlet_multinomial.logpmf(table, alpha, table.sum(axis=-1))
 
@@ -72,7 +83,7 @@ def test_new_observations_replace_the_compressed_ones():
 
 def test_reported_quantities_give_the_likelihood_with_groups_and_covariates():
     z = np.array([3.0, 9, 4, 1, 7, 12])
-    model = dirichlet_multinomial(bhd.Counts(TABLE, GROUPS, pd.DataFrame({"z": z})))
+    model = no_drift(dirichlet_multinomial(bhd.Counts(TABLE, GROUPS, pd.DataFrame({"z": z}))))
     names = "composition", "concentration", "slope", "log_fold_change"
     rows, shares, concentration, slope, changes = evaluate(model, *names)
     codes = [0, 1, 2] * 2
@@ -83,7 +94,7 @@ def test_reported_quantities_give_the_likelihood_with_groups_and_covariates():
 
 
 def test_the_null_model_shares_its_composition_only():
-    model = dirichlet_multinomial(bhd.Counts(TABLE, GROUPS), shared_composition=True)
+    model = no_drift(dirichlet_multinomial(bhd.Counts(TABLE, GROUPS), shared_composition=True))
     rows, shares, concentration = evaluate(model, "composition", "concentration")
     assert rows == pytest.approx(expected_rows(TABLE, np.outer(np.tile(concentration, 2), shares)))
     assert np.ptp(concentration) > 0
@@ -108,11 +119,79 @@ def test_prior_draws_follow_the_stated_priors_for_every_pair_of_groups():
 
 def test_the_density_of_the_group_effects_is_a_multivariate_t():
     model = dirichlet_multinomial(bhd.Counts(TABLE, GROUPS))
-    value, scale = np.arange(10.0).reshape(5, 2) / 4, 0.0
-    density = pm.logp(model["group_raw"], value, warn_rvs=False).eval(
-        {model["group_scale"]: scale}, **QUICK
+    value = np.arange(10.0).reshape(2, 5) / 4
+    density = pm.logp(model["group_effect"], value, warn_rvs=False).eval(
+        {model["group_scale"]: 0.5}, **QUICK
     )
-    assert density == pytest.approx(stats.multivariate_t(shape=np.eye(2), df=4).logpdf(value))
+    expected = stats.multivariate_t(shape=np.eye(2) / 4, df=4).logpdf(value.T)
+    assert density == pytest.approx(expected.sum())
+
+
+def test_the_rising_factorial_and_its_slope_hold_from_tiny_to_huge_arguments():
+    for a in (1e-200, 1e-3, 0.7, 6.9, 7.0, 300.0, 1e12):
+        for count in (0, 1, 4, 5, 8, 5000):
+            terms = a + np.arange(count)
+            expected = np.log(terms).sum(), np.sum(a / terms)
+            assert log_rising(a, float(count)) == pytest.approx(expected, rel=1e-10, abs=1e-10)
+
+
+def test_subjects_and_drift_enter_the_likelihood_and_its_gradient():
+    rows = np.tile(TABLE, (2, 1))
+    model = dirichlet_multinomial(bhd.Counts(rows, [0, 1] * 6), clusters=[0, 1, 2] * 4)
+    names = "composition", "concentration", "subject_effect"
+    found, shares, concentration, effects = evaluate(no_drift(model), *names)
+    own = softmax(np.log(shares[[0, 1] * 6]) + effects[[0, 1, 2] * 4], axis=1)
+    assert found == pytest.approx(expected_rows(rows, own * concentration[[0, 1] * 6, None]))
+    function = model.logp_dlogp_function(ravel_inputs=True, **QUICK)
+    function.set_extra_values({})
+    point = 0.5 * np.concatenate([np.ravel(x) for x in random_point(model).values()])
+    steps = 1e-6 * np.eye(len(point))
+    slopes = [(function(point + h)[0] - function(point - h)[0]) / 2e-6 for h in steps]
+    assert function(point)[1] == pytest.approx(slopes, abs=1e-5)
+
+
+def test_fixing_the_fold_changes_gives_the_null_model_exactly():
+    data = bhd.datasets.mite()
+    fixed = pm.do(dirichlet_multinomial(data), {"log_fold_change": np.zeros((1, 35))})
+    null = dirichlet_multinomial(data, without="Topo")
+    reached, detached = without_detached(fixed)
+    assert sorted(detached) == ["group_effect", "group_factor", "group_scale"]
+    point = random_point(null)
+    assert reached.compile_logp(**QUICK)(point) == pytest.approx(null.compile_logp(**QUICK)(point))
+
+
+def test_the_drift_has_the_variance_that_shuffles_show():
+    """Three of forty columns move together, and a fourth varies four times as much as it should."""
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(2000, 40))
+    scores[:, :3] = np.sqrt(0.8) * scores[:, :1] + np.sqrt(0.2) * rng.normal(size=(2000, 3))
+    scores[:, 3] *= 2
+    x = np.tile([-1.0, 1.0], 1000)
+    for effect in (0, 5):
+        law = estimate_drift(scores + effect * x[:, None], np.ones(40), np.column_stack([x**0, x]))
+        sources = np.eye(law.n_sources)[:, None]
+        excess = 2000 * sum(law.of(source).T @ law.of(source) for source in sources)
+        assert excess[3, 3] == pytest.approx(3, abs=0.3)
+        assert excess[:3, :3].sum() / 3 == pytest.approx(1.6, abs=0.4)
+        assert np.abs(excess[4:, 4:]).max() < 0.12
+
+
+@pytest.mark.parametrize("name", ["mite", "twins"])
+def test_shuffled_rows_seldom_give_evidence_and_real_groups_do(name):
+    (counts, first), rng = real_table(name), np.random.default_rng(0)
+    shuffled = [1.0 * rng.permutation(first) for _ in range(60)]
+    assert np.mean(approximate_log_bf(counts, shuffled) > np.log(3)) <= 0.05
+    assert np.mean(approximate_log_bf(counts, shuffled, drift=False) > np.log(3)) > 0.08
+    assert approximate_log_bf(counts, [1.0 * first]) > 10
+
+
+def test_the_reference_level_does_not_change_the_prior():
+    def spread(reference):
+        data = bhd.Counts(TABLE, covariates=pd.DataFrame({"site": list("aaabbc")}))
+        design = regressors(data, formula="~ site", reference=reference)
+        return design.matrix @ design.prior_root @ design.prior_root.T @ design.matrix.T
+
+    assert spread("a") == pytest.approx(spread("c"))
 
 
 def test_the_mixture_sums_over_its_components():
@@ -127,7 +206,7 @@ def test_switched_labels_are_undone_in_every_variable():
     # The first two differ in concentration alone.
     truth = np.log([[6, 3, 1], [60, 30, 10], [1, 3, 6]]) + rng.normal(0, 0.05, (2, 50, 3, 3))
     order = rng.permuted(np.tile(range(3), (2, 50, 1)), axis=2)
-    dims = "chain", "draw", "component", "category"
+    dims = "chain", "draw", "community", "category"
     variables = {
         "log_alpha": (dims, np.take_along_axis(truth, order[..., None], axis=2)),
         "weights": (dims[:3], np.array([0.5, 0.3, 0.2])[order]),

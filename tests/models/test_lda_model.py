@@ -9,6 +9,7 @@ import bayeshd as bhd
 from bayeshd.counts import summarize_topics
 from bayeshd.counts._topics.modes import chain_distances
 from bayeshd.models import _lda_gibbs, lda
+from bayeshd.models._lda_modes import report_modes
 from bayeshd.models._plan import plan_for
 from benchmarks.topics_corpora import synthetic
 from tests.counts.corpora import TINY, exact_means
@@ -74,9 +75,9 @@ def test_a_changed_model_loses_gibbs():
 
 
 def test_draws_do_not_depend_on_threads_and_are_thinned_to_fit_memory(monkeypatch):
-    monkeypatch.setattr(_lda_gibbs, "MOST_BYTES", 25 * 2 * 2 * 6 * 8)
     monkeypatch.setattr(_lda_gibbs, "TOKENS_PER_TURN", 40_000)
-    one, two = (bhd.sample(lda(TINY, 2), draws=100, chains=2, rng=0, n_jobs=n) for n in (1, 2))
+    options = {"draws": 100, "chains": 2, "rng": 0, "max_gigabytes": 26 * 2 * 2 * 6 * 8e-9}
+    one, two = (bhd.sample(lda(TINY, 2), n_jobs=n, **options) for n in (1, 2))
     assert_array_equal(one.posterior["topics"], two.posterior["topics"])
     assert_allclose(one.posterior["topics"].sum("word"), np.ones((2, 25, 2)))
     assert "thinned to 25 of 100" in one.attrs["notes"]
@@ -92,6 +93,38 @@ def test_chains_in_different_modes_are_reported():
     assert "different modes" in pooled.notes[0]
     assert pooled.effects["chain_distance"].max() > 0.4
     assert_allclose(single.topics, tree.posterior["topics"][1].mean("draw"))
+
+
+def test_the_modes_and_the_topics_that_they_share_are_named():
+    rng, means = (
+        np.random.default_rng(0),
+        np.array([[[8, 1, 1], [1, 8, 1]]] * 3 + [[[8, 1, 1], [1, 1, 8]]]),
+    )
+    topics = np.array([[rng.dirichlet(500 * topic, 50) for topic in chain] for chain in means])
+    tree = az.from_dict(
+        {
+            "posterior": {"topics": topics.swapaxes(1, 2)},
+            "sample_stats": {"lp": means[:, 1, [1] * 50]},
+        },
+        coords={"word": list("abc")},
+        dims={"topics": ["topic", "word"]},
+    )
+    assert "chains 0, 1 and 2; 3. All share the topics 0 (a " in report_modes(tree)[1]
+    modes = tree["modes"]
+    assert (modes["chain_mode"].values.tolist(), modes["shared"].values.tolist()) == (
+        [0, 0, 0, 1],
+        [1, 0],
+    )
+    assert_allclose(modes["topics"], means[2:] / 10, atol=0.01)
+    assert modes["mean_lp"].values.tolist() == [8, 1]
+
+
+def test_arviz_summarises_a_posterior_with_groups_and_old_ones_keep_theirs(sampled):
+    tree = sampled[0].isel(draw=slice(20)).copy(deep=True)
+    assert len(az.summary(tree, var_names=["proportions"], kind="stats")) == 180
+    tree["posterior"].coords["group"] = tree["constant_data"]["group"].variable
+    del tree["constant_data"]
+    assert list(summarize_topics(tree).groups.categories) == ["a", "b"]
 
 
 def test_noisy_chains_of_one_mode_are_not_called_modes():

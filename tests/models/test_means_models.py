@@ -1,6 +1,5 @@
-import arviz as az
 import numpy as np
-import pymc as pm
+import pandas as pd
 import pytest
 
 import bayeshd as bhd
@@ -37,6 +36,58 @@ def test_jeffreys_posterior_has_the_closed_form_moments():
     )
 
 
+@pytest.mark.parametrize(
+    ("n", "m", "shift"), [(10, 10, 0), (27, 11, 0), (50, 50, 0), (27, 11, 1.5)]
+)
+def test_the_default_bayes_factor_is_zohs(n, m, shift):
+    x, y = two_groups(n, m, 120, shift=shift)
+    model, null = (bhd.models.projected_means(x, y, rng=0, without=w) for w in (None, "group"))
+    seen = model.rvs_to_values[model["y"]].data
+    expected = bhd.means.zoh(seen[:n], seen[n:], k=seen.shape[1], n_resamples=9, rng=0).log_bf10
+    assert bhd.bayes_factor((model, None), (null, None)).log_bf10 == pytest.approx(
+        expected, abs=1e-6
+    )
+
+
+@pytest.mark.slow
+def test_the_closed_form_holds_with_a_covariate_and_three_groups():
+    rng, rows = np.random.default_rng(0), pd.DataFrame({"x": np.linspace(10, 20, 15)})
+    data = bhd.Samples(rng.normal(size=(15, 2)) + rows.to_numpy(), list("abc") * 5, rows)
+    model = bhd.models.projected_means(data, formula="~ x + group", k=2)
+    exact = bhd.marginal_likelihood(model)
+    found = bhd.marginal_likelihood(model, bhd.sample(model, **QUIET), method="bridge", rng=0)
+    assert found.log_marginal_likelihood == pytest.approx(exact.log_marginal_likelihood, abs=0.05)
+
+
+@pytest.mark.parametrize("builder", ["projected_means", "sparse_means"])
+def test_a_confounder_is_adjusted_for_and_subjects_count_once(builder):
+    rng, treated = np.random.default_rng(0), np.repeat([0, 1], 100)
+    age = 3 * treated + rng.normal(size=200)
+    values = np.outer(age, [2, 0]) + np.outer(treated, [0, 1.5]) + 0.3 * rng.normal(size=(200, 2))
+    options = {"k": 2, "tau": 0.01} if builder == "projected_means" else {}
+
+    def fit(copies, **design):
+        rows = np.arange(200).repeat(copies)
+        data = bhd.Samples(
+            values[rows], treated[rows], metadata=pd.DataFrame({"age": age[rows], "id": rows})
+        )
+        model = getattr(bhd.models, builder)(data, formula="~ age + group", **design, **options)
+        return bhd.sample(model, **QUIET)["posterior"]
+
+    once, repeated = fit(1), fit(3, clusters="id")
+    np.testing.assert_allclose(once["difference"].mean(("chain", "draw")), [0, 1.5], atol=0.2)
+    np.testing.assert_allclose(once["slope"].mean(("chain", "draw"))[0], [2, 0], atol=0.06)
+    assert_same_posterior(once.parent, repeated.parent, ["slope"])
+
+
+def test_only_the_tested_term_can_be_left_out():
+    data = bhd.Samples(
+        np.random.default_rng(0).normal(size=(10, 2)), [0, 1] * 5, pd.DataFrame({"x": range(10)})
+    )
+    with pytest.raises(ValueError, match="give both models test='x'"):
+        bhd.models.projected_means(data, formula="~ x + group", without="x")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("prior", ["proper", "jeffreys"])
 def test_nuts_matches_the_exact_draws(prior):
@@ -50,20 +101,6 @@ def test_nuts_matches_the_exact_draws(prior):
         1,
     )
     assert_same_posterior(exact, nuts, ["effect_size", "difference", "mean", "covariance"])
-
-
-@pytest.mark.slow
-def test_predictive_draws_loo_and_saving(tmp_path):
-    model = bhd.models.projected_means(GOLUB, k=3, rng=0)
-    prior = pm.sample_prior_predictive(200, model=model, random_seed=0)
-    assert np.isfinite(prior["prior_predictive"]["y"]).all()
-    posterior = bhd.sample(model, **QUIET)
-    pm.compute_log_likelihood(posterior, model=model, progressbar=False)
-    assert az.loo(posterior).n_data_points == 38
-    posterior.to_netcdf(tmp_path / "posterior.nc")
-    saved = az.from_netcdf(tmp_path / "posterior.nc")
-    assert saved.attrs["engine"] == "exact"
-    assert saved["posterior"]["effect_size"].equals(posterior["posterior"]["effect_size"])
 
 
 @pytest.mark.slow

@@ -6,12 +6,15 @@ import pytensor.tensor as pt
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
+from pymc.model.transform.conditioning import remove_value_transforms
 from scipy import optimize, special, stats
 
 import bayeshd as bhd
+from bayeshd.inference.loo import _by_row
 from bayeshd.models import poisson_lognormal
 from bayeshd.models._lognormal_scores import CentreScores
 from bayeshd.models._lognormal_transforms import SoftFloor
+from bayeshd.models._plan import plan_for
 
 TABLE = np.array([[0, 3, 1], [0, 0, 2], [7, 1, 40], [0, 12, 5], [1, 0, 0], [0, 2, 300]])
 X = np.array([0.5, 2.0, 1.0, 4.0, 3.0, 7.0])
@@ -101,11 +104,8 @@ def test_sampled_density_is_the_textbook_one_times_the_jacobian(rank):
 
 def test_score_transform_inverts_and_has_its_jacobian():
     rng = np.random.default_rng(0)
-    root, pull, free = rng.normal(size=(2, 3, 3)), rng.normal(size=(2, 3)), pt.matrix()
-    inputs, transform = (
-        (pt.as_tensor(root @ root.mT + np.eye(3)), pt.as_tensor(pull)),
-        CentreScores(),
-    )
+    shapes, free, transform = [(2, 4), (4, 3), 4, (2, 4), (2, 4)], pt.matrix(), CentreScores()
+    inputs = [pt.as_tensor(rng.random(shape)) for shape in shapes]
     scores = transform.backward(free, *inputs)
     outputs = [scores, transform.forward(scores, *inputs), transform.log_jac_det(free, *inputs)]
     evaluate, point = pytensor.function([free], outputs, **QUICK), rng.normal(size=(2, 3))
@@ -138,12 +138,14 @@ def integrated(row, centre, covariance):
 
 @pytest.mark.slow
 @STRUCTURES
-def test_pymc_computes_the_likelihood_with_the_latent_row_integrated_out(rank):
+def test_loo_has_the_likelihood_with_the_latent_row_integrated_out(rank):
     model = build(rank, prior_sd_scale=1.5, n_importance=1024 if rank else 16_384)
     draws = prior_draws(model, 4)[0].expand_dims("chain")
     tree = xr.DataTree.from_dict({"posterior": draws})
-    pm.compute_log_likelihood(tree, model=model, progressbar=False, compile_kwargs=QUICK)
-    for d, found in enumerate(tree["log_likelihood"]["counts"].values[0]):
+    with pytensor.config.change_flags(**QUICK):
+        fitted, held_out = (_by_row(model, tree, flag, False).values[0] for flag in (True, False))
+    assert_allclose(fitted, held_out, atol=0.06)
+    for d, found in enumerate(held_out):
         centres = means(draws["coefficients"][0, d]) + EFFORT[:, None]
         covariance = draws["covariance"].values[0, d]
         exact = [integrated(*pair, covariance) for pair in zip(TABLE, centres, strict=True)]
@@ -183,6 +185,75 @@ def test_new_data_keep_the_conditional_density_for_sampling():
     assert logp == pytest.approx(
         stats.poisson.logpmf(TABLE[::-1], np.exp(latent + EFFORT[:, None])).sum()
     )
+
+
+def test_the_density_is_the_same_without_transforms():
+    model = remove_value_transforms(build(0))
+    latent = np.linspace(-1, 2, 18).reshape(6, 3)
+    logp = model.logp([model["counts"]]).eval(
+        {model.rvs_to_values[model["latent"]]: latent}, **QUICK
+    )
+    assert logp == pytest.approx(
+        stats.poisson.logpmf(TABLE, np.exp(latent + EFFORT[:, None])).sum()
+    )
+
+
+def test_fixing_the_coefficients_and_the_covariance_fixes_the_latent_law():
+    coefficients, covariance = (
+        np.array([[1.0, 0, -1], [0.1, 0.2, 0]]),
+        0.4 + 0.1 * np.diag([1, 2, 3]),
+    )
+    model = pm.do(build(None), {"coefficients": coefficients, "covariance": covariance})
+    latent = np.linspace(-1, 2, 18).reshape(6, 3)
+    expected = stats.multivariate_normal(cov=covariance).logpdf(latent - means(coefficients)).sum()
+    assert pm.logp(model["latent"], latent).eval(**QUICK) == pytest.approx(expected)
+
+
+def test_fixing_a_summary_is_refused():
+    with pytest.raises(ValueError, match="Fixing 'covariance' changes nothing"):
+        bhd.sample(pm.do(build(2), {"covariance": np.eye(3)}))
+
+
+def test_a_held_out_row_says_nothing():
+    model = plan_for(build(0)).held_out(np.arange(6) == 5)
+    logs = pm.logp(model["counts"], model.rvs_to_values[model["counts"]], warn_rvs=False)
+    rows = logs.eval({model["latent"]: np.ones((6, 3))}, **QUICK)
+    assert_allclose(
+        rows[:5], stats.poisson.logpmf(TABLE, np.exp(1 + EFFORT[:, None])).sum(axis=1)[:5]
+    )
+    assert rows[5] == pytest.approx(0)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayeshd.ConvergenceWarning")
+def test_the_marginal_likelihood_and_refits_match_integration_over_the_prior():
+    """Two factors can be turned freely, and the last row is far from the others."""
+    model, size = build(2, prior_sd_scale=1.5), 400_000
+    rng, centre = np.random.default_rng(0), np.log(TABLE.sum() / 3 / np.exp(EFFORT).sum())
+    width = rng.gamma(4, 1.5 / np.sqrt(80), (size, 1, 1))
+    loadings, own = (
+        rng.normal(0, width, (size, 3, 2)),
+        rng.normal(0, 1.5 / np.sqrt(2), (size, 3, 1)),
+    )
+    precision = np.linalg.inv(loadings @ loadings.mT + own**2 * np.eye(3))
+    z = ((X - X.mean()) / X.std())[:, None]
+    mean = rng.normal(centre, 0.7, (size, 1, 3)) + z * rng.normal(0, 0.3, (size, 1, 3))
+    log_volume, rows = np.linalg.slogdet(precision / (2 * np.pi))[1][:, None] / 2, -np.inf
+    for _ in range(REPEATS := 12):
+        rates = rng.gamma(TABLE + 0.6, size=(size, 6, 3))
+        gaps = np.log(rates) - EFFORT[:, None] - mean
+        ratios = special.gammaln(TABLE + 0.6) - special.gammaln(TABLE + 1) - 0.6 * np.log(rates)
+        logs = ratios.sum(axis=2) + log_volume - np.vecdot(gaps @ precision, gaps) / 2
+        rows = np.logaddexp(rows, logs - np.log(REPEATS))
+    whole = special.logsumexp(rows.sum(axis=1)) - np.log(size)
+    options = {"rng": 0, "n_jobs": 1, "progressbar": False}
+    tree = bhd.sample(model, draws=1500, **options)
+    found = bhd.marginal_likelihood(model, tree, rng=0, progressbar=False)
+    assert found.log_marginal_likelihood == pytest.approx(whole, abs=0.35)
+    others = [special.logsumexp(np.delete(rows, i, 1).sum(axis=1)) - np.log(size) for i in range(6)]
+    scores = bhd.loo(model, tree, max_refits=2, **options)
+    assert (scores.pareto_k == 0).any()
+    assert_allclose(scores.elpd_i, whole - np.array(others), atol=0.5)
 
 
 def test_the_sd_transform_inverts_and_has_its_jacobian():

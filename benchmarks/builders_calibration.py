@@ -1,0 +1,157 @@
+"""The builders' Bayes factors on shuffled real rows, and simulation-based calibration.
+
+python -m benchmarks.builders_calibration ranks [simulations] [builder ...]
+python -m benchmarks.builders_calibration shuffles [shuffles] [full fits] [table ...]
+python -m benchmarks.builders_calibration power [subsets]
+python -m benchmarks.builders_calibration others [shuffles] [builder ...]
+"""
+
+import sys
+import warnings
+from functools import partial
+
+import numpy as np
+from scipy import stats
+from scipy.special import logsumexp
+
+import bayeshd as bhd
+from bayeshd.models._dirichlet_multinomial import observed_table
+from bayeshd.models._dm_effects import PooledFit
+from bayeshd.models._drift import estimate_drift
+from benchmarks.builders_ranks import SIMULATORS, rank_pvalues
+from benchmarks.timing import show
+
+QUIET = {"rng": 0, "progressbar": False}
+SHORT = {"chains": 2, "draws": 1000, "tune": 400, "n_jobs": 1, **QUIET}
+LOG_3 = np.log(3)
+
+
+def real_table(name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The counts, and whether each row is in the first group."""
+    data = getattr(bhd.datasets, name)()
+    return data.to_dense(), data.codes == 0
+
+
+def approximate_log_bf(counts: np.ndarray, labellings: list, drift: bool = True) -> np.ndarray:
+    """The Dirichlet-multinomial's, with a quadratic likelihood and normal effects.
+
+    It is a thousand times faster than two fits, and picks the shuffles that are worth fitting.
+    """
+    counts = counts[:, counts.any(axis=0)]
+    pooled = PooledFit.of(*observed_table(counts, "the benchmark")[:2])
+    scales, logs = np.linspace(0.02, 2, 50), []
+    weights = stats.halfnorm(scale=0.5).pdf(scales)
+    for labels in labellings:
+        x = labels - labels.mean()
+        law = estimate_drift(pooled.scores, pooled.information, np.column_stack([x**0, x]))
+        estimates = x @ pooled.scores / (pooled.information * (x @ x))
+        noise = (1 / pooled.information + drift * law.spreads**2) / (x @ x)
+
+        def density(variance: float, law=law, x=x, estimates=estimates, noise=noise) -> float:
+            shared = drift * law.between * np.sqrt(1 / (x @ x) + variance)
+            shared, own = np.vstack([np.full(len(noise), 3.0), shared]), noise + variance
+            inner, pull = np.eye(len(shared)) + shared / own @ shared.T, shared @ (estimates / own)
+            squares = estimates @ (estimates / own) - pull @ np.linalg.solve(inner, pull)
+            return -(np.log(own).sum() + np.linalg.slogdet(inner)[1] + squares) / 2
+
+        # A normal of this variance has nearly the central 80% of Student's t(4).
+        curve = [density(1.5 * scale**2) for scale in scales]
+        logs.append(logsumexp(curve, b=weights / weights.sum()) - density(0))
+    return np.array(logs)
+
+
+def log_bf(build, data, **sampling) -> bhd.BayesFactor:
+    models = build(data), build(data, without="group")
+    return bhd.bayes_factor(*((m, bhd.sample(m, **SHORT | sampling)) for m in models), **QUIET)
+
+
+def shuffles(count: int = 200, fits: int = 200, *tables: str) -> None:
+    for name in tables or ("mite", "twins", "ecam"):
+        (counts, first), rng = real_table(name), np.random.default_rng(0)
+        labellings = [rng.permutation(first) * 1.0 for _ in range(count)]
+        logs, plain = (approximate_log_bf(counts, labellings, drift) for drift in (True, False))
+        show(f"{name}: approximate BF10 > 3, without the drift", 100 * np.mean(plain > LOG_3), "%")
+        show(f"{name}: approximate BF10 > 3", 100 * np.mean(logs > LOG_3), "%", most=5)
+        for place, i in enumerate(np.argsort(-logs)[:fits]):
+            result = log_bf(bhd.models.dirichlet_multinomial, bhd.Counts(counts, labellings[i]))
+            print(f"  place {place + 1}: approximately {logs[i]:.2f}, fitted {result.log_text()}")
+
+
+def power(count: int = 100) -> None:
+    """Subsets of the real groups, beside a permutation test of the same scores."""
+    for name in ("mite", "twins", "ecam"):
+        (counts, first), rng = real_table(name), np.random.default_rng(0)
+        for size in (5, 10, 20):
+            labels, rows = np.repeat([0.5, -0.5], size), []
+            for _ in range(count):
+                picks = [
+                    rng.choice(np.flatnonzero(g), size, replace=False) for g in (first, ~first)
+                ]
+                some = counts[np.concatenate(picks)]
+                some = some[:, some.any(axis=0)]
+                pooled = PooledFit.of(*observed_table(some, "the benchmark")[:2])
+                gram = pooled.scores / pooled.information @ pooled.scores.T
+                others = rng.permuted(np.tile(labels, (499, 1)), axis=1)
+                above = np.sum(np.vecdot(others @ gram, others) >= labels @ gram @ labels - 1e-9)
+                logs = approximate_log_bf(some, [labels, others[0]])
+                rows.append([*(logs > LOG_3), above < 25, above < 5])
+            real, shuffled, loose, strict = 100 * np.mean(rows, axis=0)
+            print(
+                f"{name}, {size} + {size}: BF10 > 3 in {real:.0f}% ({shuffled:.0f}% if shuffled); "
+                f"p <= 0.05 in {loose:.0f}%, p <= 0.01 in {strict:.0f}%",
+                flush=True,
+            )
+
+
+def _projected(values: np.ndarray, labels: np.ndarray, seed: int) -> float:
+    build = partial(bhd.models.projected_means, bhd.Samples(values, labels), rng=seed)
+    return bhd.bayes_factor((build(), None), (build(without="group"), None)).log_bf10
+
+
+def _sparse(values: np.ndarray, labels: np.ndarray, seed: int) -> float:
+    """The density of `share` near 0, where the model is all but the null, before over after."""
+    model = bhd.models.sparse_means(bhd.Samples(values, labels), prior_share=(1, 3))
+    share = bhd.sample(model, **SHORT | {"tune": 150, "draws": 500})["posterior"]["share"]
+    return np.log(stats.beta(1, 3).cdf(0.02) / max(float((share < 0.02).mean()), 1e-3))
+
+
+def _savage_dickey(build, name: str, sd: float, counts: np.ndarray, labels: np.ndarray, _) -> float:
+    """With a normal fitted to the posterior of effects whose prior is N(0, sd)."""
+    model = build(bhd.Counts(counts, labels), formula="~ group")
+    draws = bhd.sample(model, **SHORT | {"chains": 1, "tune": 200})["posterior"][name].values[
+        0, :, 0
+    ]
+    after = stats.multivariate_normal(draws.mean(axis=0), np.cov(draws.T))
+    return stats.norm(0, sd).logpdf(0) * draws.shape[1] - after.logpdf(0 * draws[0])
+
+
+def others(count: int = 100, *builders: str) -> None:
+    golub, mite = bhd.datasets.golub(), real_table("mite")
+    genes = golub.values, golub.codes == 0
+    lda = partial(bhd.models.lda, n_topics=3, sweeps_per_draw=2)
+    lognormal = partial(bhd.models.poisson_lognormal, rank=2)
+    cases = {
+        "projected_means": (_projected, genes),
+        "sparse_means": (_sparse, (genes[0][:, ::15], genes[1])),
+        "lda": (partial(_savage_dickey, lda, "prevalence_effect", 0.5), mite),
+        "poisson_lognormal": (partial(_savage_dickey, lognormal, "slopes", 1.0), mite),
+    }
+    for name in builders or cases:
+        (weigh, (table, first)), rng = cases[name], np.random.default_rng(0)
+        logs = np.array([weigh(table, rng.permutation(first), seed) for seed in range(count)])
+        show(f"{name}: BF10 > 3 in {count} shuffles", 100 * np.mean(logs > LOG_3), "%", most=5)
+        print(f"  largest log BF10 {logs.max():.1f}; real groups {weigh(table, first, 0):.1f}")
+
+
+def ranks(count: int = 300, *builders: str) -> None:
+    for name in builders or SIMULATORS:
+        pvalues = rank_pvalues(name, count)
+        worst = min(pvalues, key=pvalues.get)
+        adjusted = min(1, pvalues[worst] * len(pvalues))
+        show(f"{name}: uniform ranks, Bonferroni p ({worst})", adjusted, "", least=0.01)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    study = {"ranks": ranks, "shuffles": shuffles, "power": power, "others": others}[sys.argv[1]]
+    study(*(int(word) if word.isdigit() else word for word in sys.argv[2:]))
