@@ -11,10 +11,12 @@ import warnings
 from functools import partial
 
 import numpy as np
+import nutpie
 from scipy import stats
 from scipy.special import logsumexp
 
 import bayeshd as bhd
+from bayeshd.inference.engines import repeatable
 from bayeshd.models._dirichlet_multinomial import observed_table
 from bayeshd.models._dm_effects import PooledFit
 from bayeshd.models._drift import estimate_drift
@@ -24,6 +26,7 @@ from benchmarks.timing import show
 QUIET = {"rng": 0, "progressbar": False}
 SHORT = {"chains": 2, "draws": 1000, "tune": 400, "n_jobs": 1, **QUIET}
 LOG_3 = np.log(3)
+NEAR_ZERO = 0.03
 
 
 def real_table(name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -35,7 +38,7 @@ def real_table(name: str) -> tuple[np.ndarray, np.ndarray]:
 def approximate_log_bf(counts: np.ndarray, labellings: list, drift: bool = True) -> np.ndarray:
     """The Dirichlet-multinomial's, with a quadratic likelihood and normal effects.
 
-    It is a thousand times faster than two fits, and picks the shuffles that are worth fitting.
+    It is a thousand times faster than two fits, and shows what the drift does.
     """
     counts = counts[:, counts.any(axis=0)]
     pooled = PooledFit.of(*observed_table(counts, "the benchmark")[:2])
@@ -65,16 +68,28 @@ def log_bf(build, data, **sampling) -> bhd.BayesFactor:
     return bhd.bayes_factor(*((m, bhd.sample(m, **SHORT | sampling)) for m in models), **QUIET)
 
 
-def shuffles(count: int = 200, fits: int = 200, *tables: str) -> None:
+def shuffles(count: int = 100, fits: int = 3, *tables: str) -> None:
+    """One short chain a shuffle, and then both models' marginal likelihoods for the worst.
+
+    The chain gives the prior over the posterior probability that `group_scale` is near 0, where the
+    model is its null. To compile once, all chains keep the drift of one further shuffle.
+    """
     for name in tables or ("mite", "twins", "ecam"):
         (counts, first), rng = real_table(name), np.random.default_rng(0)
-        labellings = [rng.permutation(first) * 1.0 for _ in range(count)]
-        logs, plain = (approximate_log_bf(counts, labellings, drift) for drift in (True, False))
-        show(f"{name}: approximate BF10 > 3, without the drift", 100 * np.mean(plain > LOG_3), "%")
-        show(f"{name}: approximate BF10 > 3", 100 * np.mean(logs > LOG_3), "%", most=5)
-        for place, i in enumerate(np.argsort(-logs)[:fits]):
+        spare, *labellings = (rng.permutation(first) * 1.0 for _ in range(count + 1))
+        model = bhd.models.dirichlet_multinomial(bhd.Counts(counts, spare), reference=0.0)
+        with repeatable():
+            compiled = nutpie.compile_pymc_model(model, var_names=["group_scale"])
+        logs, options = [], {"chains": 1, "tune": 150, "draws": 400, "progress_bar": False}
+        for seed, labels in enumerate(labellings):
+            tree = nutpie.sample(compiled.with_data(design=labels[:, None]), seed=seed, **options)
+            near = float((tree["posterior"]["group_scale"] < NEAR_ZERO).mean())
+            logs.append(np.log(stats.halfnorm(scale=0.5).cdf(NEAR_ZERO) / max(near, 1 / 400)))
+        show(f"{name}: BF10 > 3 in {count} shuffles", 100 * np.mean(logs > LOG_3), "%", most=5)
+        print(f"  median {np.median(logs):.2f}, largest {np.sort(logs)[-6:].round(2)}", flush=True)
+        for i in np.argsort(logs)[::-1][:fits]:
             result = log_bf(bhd.models.dirichlet_multinomial, bhd.Counts(counts, labellings[i]))
-            print(f"  place {place + 1}: approximately {logs[i]:.2f}, fitted {result.log_text()}")
+            print(f"  chain {logs[i]:.2f}, bridge sampling {result.log_text()}", flush=True)
 
 
 def power(count: int = 100) -> None:

@@ -127,7 +127,9 @@ def evidence(d: Inputs, **options: object) -> object:
 
 
 def workflow(d: Inputs) -> object:
-    model, null = (bhd.models.projected_means(d.wide, k=3, without=w, rng=0) for w in (None, "group"))
+    model, null = (
+        bhd.models.projected_means(d.wide, k=3, without=w, rng=0) for w in (None, "group")
+    )
     posterior, quiet = draw(model), {"rng": 0, "progressbar": False}
     bhd.predict(model, posterior, d.wide, **quiet)
     bhd.directional_bayes_factor(model, posterior, "effect_size", threshold=1, rng=0)

@@ -214,14 +214,15 @@ def _concentrations(
 def _compositions(
     model: pm.Model, log_alpha: Tensor, factor: Factor, columns: list[int], effects: TermEffects
 ) -> tuple[Tensor, Tensor]:
-    """The reference's log composition and the others' less it. The prior treats groups alike."""
+    """The reference's log composition and the others' less it."""
     count, first = len(factor.levels), factor.reference
     others = np.delete(np.arange(count), first)
     model.add_coord("compared", [model.coords["group"][code] for code in others])
     model.add_coord("contrast", range(count - 1))
     contrasts = helmert(count).T / np.sqrt(2)
-    # Deviations from the common composition that sum to zero, given the differences among groups.
-    centring = (np.eye(count) - 1 / count)[:, others]
+    # The deviations sum to zero over the rows. Otherwise unequal groups could earn evidence by
+    # moving the common composition towards its prior.
+    centring = (np.eye(count) - factor.values.mean(axis=0))[:, others]
     differences = effects.add("group", columns, contrasts[others] - contrasts[first], "contrast")
     logs = pt.special.log_softmax(log_alpha + centring @ differences, axis=1)
     changes = pm.Deterministic(

@@ -12,9 +12,8 @@ from bayeshd.core.gram import Array
 from bayeshd.core.options import check_choice, check_count, check_positive
 from bayeshd.core.projections import Projection, projection_matrix
 from bayeshd.core.random import Seed
-from bayeshd.data import Samples, as_groups
-from bayeshd.design import Rows, make_design
 from bayeshd.design.algebra import ALIASED
+from bayeshd.linear.inputs import as_study
 from bayeshd.means._projected import best_dimension, critical_f
 from bayeshd.models._compared import Compared
 from bayeshd.models._plan import Draws, Plan, Request, attach_plan
@@ -73,9 +72,20 @@ def projected_means(
     14
     """
     check_choice("prior", prior, ("proper", "jeffreys"))
-    terms = {"formula": formula, "test": test, "clusters": clusters, "reference": reference}
-    design, values, names = _study(data, terms)
-    compared, units = Compared.of(design, without), design.units
+    terms: dict[str, Any] = {
+        "formula": formula,
+        "test": test,
+        "clusters": clusters,
+        "reference": reference,
+    }
+    study = as_study(data, "projected_means", **terms)
+    compared, values = Compared.of(study.design, without), study.response.take(slice(None))
+    units, names = compared.design.units, study.response.variables()
+    if np.isnan(values).any():
+        raise ValueError(
+            "projected_means cannot project rows with missing cells. Leave out the incomplete "
+            "variables, or use sparse_means."
+        )
     n, m = units.n, compared.n_others
     others, triangle = np.linalg.qr(compared.matrix[:, :m])
     fitted = np.linalg.solve(triangle, others.T)
@@ -123,15 +133,6 @@ def projected_means(
     return attach_plan(model, plan)
 
 
-def _study(data: Sequence[Any], terms: dict[str, Any]) -> tuple[Any, Array, list[str]]:
-    grouped = as_groups(data, "projected_means", min_groups=1, max_groups=None)
-    if len(data) == 1 and isinstance(data[0], Samples):
-        rows, values = Rows.of(data[0]), np.asarray(data[0].values, dtype=float)
-    else:
-        rows, values = Rows.stacked(data, grouped.labels, grouped.codes), np.vstack(grouped.arrays)
-    return make_design(rows, first_minus_second=True, **terms), values, grouped.variables()
-
-
 def _dimension(k: int | None, residuals: Array, df: int) -> int:
     if k is not None:
         check_count("k", k, most=min(residuals.shape[1], df))
@@ -144,8 +145,6 @@ def _dimension(k: int | None, residuals: Array, df: int) -> int:
     scaled = residuals / np.where(lengths > 0, lengths, 1)
     gram = scaled @ scaled.T if len(scaled) < len(lengths) else scaled.T @ scaled
     rank = int(np.linalg.matrix_rank(gram, rtol=ALIASED**1.5, hermitian=True))
-    if not rank:
-        raise ValueError("projected_means needs variation between rows, but all are the same.")
     return min(best_dimension(df), MOST_DEFAULT_DIMENSIONS, rank)
 
 

@@ -21,17 +21,25 @@ compiled = jit(error_model="numpy")
 
 
 class Problem(NamedTuple):
-    """Each cell's count, mean and sum of squares (stratum, group, variable) in standard units."""
+    """Sufficient statistics in standard units, with the variables along the last axis.
+
+    A row's features are its covariates, its tested column and then its value. `counts` and `means`
+    are by stratum and variance group, and `products` within those cells, summed for each group.
+    The tested column is in units of a `typical` effect.
+    """
 
     counts: Array
     means: Array
-    squares: Array
-    signs: Array
+    products: Array
     centres: Array
     units: Array
+    covariate_scales: Array
     variance_scales: Array
     prior_scale: float
     prior_share: Array
+    typical: float
+    has_baseline: bool
+    is_null: bool
 
 
 class Trace(NamedTuple):
@@ -41,6 +49,7 @@ class Trace(NamedTuple):
     difference: np.ndarray
     variance: np.ndarray
     baseline: np.ndarray
+    slope: np.ndarray
 
 
 @compiled
@@ -51,17 +60,20 @@ def run(
     proposal: Array,
     rng: np.random.Generator,
     trace: Trace,
+    spacing: int,
 ) -> None:
     """Update `variance` and `hyper` in place, and fill those arrays of `trace` that have rows."""
-    strata, groups, p = problem.counts.shape
-    difference, baseline = np.empty(p), np.zeros((strata, p))
+    strata, groups, width, p = problem.means.shape
+    coefficients, baseline = np.zeros((width - 1, p)), np.zeros((strata, p))
     for step in range(len(trace.hyper)):
-        for _ in range(SWEEPS_PER_DRAW):
-            _sweep(problem, variance, hyper, proposal, rng, difference, baseline)
+        for _ in range(SWEEPS_PER_DRAW * spacing):
+            _sweep(problem, variance, hyper, proposal, rng, coefficients, baseline)
         trace.hyper[step, 0], trace.hyper[step, 1] = hyper[0], hyper[1]
         for j in range(p if len(trace.difference) else 0):
             unit = problem.units[j]
-            trace.difference[step, j] = difference[j] * unit
+            trace.difference[step, j] = coefficients[-1, j] * unit * problem.typical
+            for a, scale in enumerate(problem.covariate_scales):
+                trace.slope[step, a, j] = coefficients[a, j] * unit / scale
             for g in range(groups):
                 trace.variance[step, g, j] = variance[g, j] * unit**2
             for s in range(trace.baseline.shape[1]):
@@ -75,28 +87,80 @@ def _sweep(
     hyper: Array,
     proposal: Array,
     rng: np.random.Generator,
-    difference: Array,
+    coefficients: Array,
     baseline: Array,
 ) -> None:
-    counts, means, squares, signs = problem.counts, problem.means, problem.squares, problem.signs
-    strata, groups, p = counts.shape
-    # What the data say about each difference, with the baselines integrated out.
-    information, score = np.zeros(p), np.zeros(p)
-    pooled = np.full((strata, p), BASELINE_SD**-2 if groups == 2 else np.inf)
-    tilt, level = np.zeros((strata, p)), np.zeros((strata, p))
-    for s in range(strata):
-        for g in range(groups):
-            for j in range(p):
-                precision = counts[s, g, j] / variance[g, j]
-                pooled[s, j] += precision
-                tilt[s, j] += precision * signs[g]
-                level[s, j] += precision * means[s, g, j]
-                information[j] += precision * signs[g] ** 2
-                score[j] += precision * signs[g] * means[s, g, j]
+    normal, pooled, tilts = _eliminate(problem, variance)
+    if not problem.is_null:
+        information, score = normal[-2, -2], normal[-2, -1]
+        _draw_differences(problem, hyper, proposal, rng, information, score, coefficients[-1])
+    strata, width, p = tilts.shape
+    for a in range(width - 3, -1, -1):
         for j in range(p):
-            information[j] -= tilt[s, j] ** 2 / pooled[s, j]
-            score[j] -= tilt[s, j] * level[s, j] / pooled[s, j]
+            rest = normal[a, -1, j] + rng.standard_normal() * math.sqrt(normal[a, a, j])
+            for b in range(a + 1, width - 1):
+                rest -= normal[a, b, j] * coefficients[b, j]
+            coefficients[a, j] = rest / normal[a, a, j]
+    for s in range(strata * problem.has_baseline):
+        for j in range(p):
+            rest = tilts[s, -1, j] + rng.standard_normal() * math.sqrt(pooled[s, j])
+            for b in range(width - 1):
+                rest -= tilts[s, b, j] * coefficients[b, j]
+            baseline[s, j] = rest / pooled[s, j]
+    _draw_variances(problem, rng, coefficients, baseline, variance)
 
+
+@compiled
+def _eliminate(problem: Problem, variance: Array) -> tuple[Array, Array, Array]:
+    """The upper triangle of the normal equations, with baselines and covariates integrated out.
+
+    Also each baseline's precision, and its products with the features.
+    """
+    counts, means = problem.counts, problem.means
+    strata, groups, width, p = means.shape
+    normal, tilts = np.zeros((width, width, p)), np.zeros((strata, width, p))
+    pooled = np.full((strata, p), BASELINE_SD**-2 if problem.has_baseline else np.inf)
+    for g in range(groups):
+        weights = 1 / variance[g]
+        for a in range(width - 1):
+            for b in range(a, width):
+                for j in range(p):
+                    normal[a, b, j] += problem.products[g, a, b, j] * weights[j]
+        for s in range(strata):
+            for j in range(p):
+                pooled[s, j] += counts[s, g, j] * weights[j]
+            for a in range(width):
+                for j in range(p):
+                    tilts[s, a, j] += counts[s, g, j] * weights[j] * means[s, g, a, j]
+                for b in range(a, width if a < width - 1 else 0):
+                    for j in range(p):
+                        product = means[s, g, a, j] * means[s, g, b, j]
+                        normal[a, b, j] += counts[s, g, j] * weights[j] * product
+    for s in range(strata):
+        for a in range(width - 1):
+            for b in range(a, width):
+                for j in range(p):
+                    normal[a, b, j] -= tilts[s, a, j] * tilts[s, b, j] / pooled[s, j]
+    for c in range(width - 2):
+        for j in range(p):
+            normal[c, c, j] += BASELINE_SD**-2
+        for a in range(c + 1, width - 1):
+            for b in range(a, width):
+                for j in range(p):
+                    normal[a, b, j] -= normal[c, a, j] * normal[c, b, j] / normal[c, c, j]
+    return normal, pooled, tilts
+
+
+@compiled
+def _draw_differences(
+    problem: Problem,
+    hyper: Array,
+    proposal: Array,
+    rng: np.random.Generator,
+    information: Array,
+    score: Array,
+    difference: Array,
+) -> None:
     current, densities = _log_posterior(problem, hyper[0], hyper[1], information, score)
     for _ in range(HYPER_STEPS):
         first, second = rng.standard_normal(), rng.standard_normal()
@@ -105,24 +169,39 @@ def _sweep(
         value, proposed = _log_posterior(problem, logit, log_scale, information, score)
         if value - current > -rng.standard_exponential():
             hyper[0], hyper[1], current, densities = logit, log_scale, value, proposed
-
     widths = _widths(hyper[1])
-    for j in range(p):
+    for j in range(len(score)):
         threshold, component = rng.random() * densities[-1, j], 0
         while densities[component, j] < threshold:
             component += 1
         certainty = information[j] + 1 / widths[component] ** 2
         difference[j] = score[j] / certainty + rng.standard_normal() / math.sqrt(certainty)
-        for s in range(strata):
-            baseline[s, j] = (level[s, j] - tilt[s, j] * difference[j]) / pooled[s, j]
-            baseline[s, j] += rng.standard_normal() / math.sqrt(pooled[s, j])
-        for g in range(groups):
-            shape, rate = VARIANCE_SHAPE, problem.variance_scales[g]
+
+
+@compiled
+def _draw_variances(
+    problem: Problem,
+    rng: np.random.Generator,
+    coefficients: Array,
+    baseline: Array,
+    variance: Array,
+) -> None:
+    counts, means, products = problem.counts, problem.means, problem.products
+    strata, groups, width, p = means.shape
+    for g in range(groups):
+        for j in range(p):
+            size, squares = 0.0, products[g, -1, -1, j]
+            for a in range(width - 1):
+                squares -= 2 * coefficients[a, j] * products[g, a, -1, j]
+                for b in range(width - 1):
+                    squares += coefficients[a, j] * coefficients[b, j] * products[g, a, b, j]
             for s in range(strata):
-                misfit = means[s, g, j] - baseline[s, j] - signs[g] * difference[j]
-                shape += counts[s, g, j] / 2
-                rate += (squares[s, g, j] + counts[s, g, j] * misfit**2) / 2
-            variance[g, j] = rate / rng.standard_gamma(shape)
+                misfit = means[s, g, -1, j] - baseline[s, j]
+                for a in range(width - 1):
+                    misfit -= coefficients[a, j] * means[s, g, a, j]
+                size, squares = size + counts[s, g, j], squares + counts[s, g, j] * misfit**2
+            rate = problem.variance_scales[g] + squares / 2
+            variance[g, j] = rate / rng.standard_gamma(VARIANCE_SHAPE + size / 2)
 
 
 @compiled

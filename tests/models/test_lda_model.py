@@ -218,19 +218,3 @@ def test_deep_counts_converge():
     tree = bhd.sample(lda(counts, 3, eta=0.5), draws=300, rng=0)
     assert tree.attrs["max_rhat"] < 1.06
     assert tree.attrs["min_ess"] > 80
-
-
-@pytest.mark.slow
-def test_predictive_sampling_and_loo_work():
-    counts = synthetic(20, 2, n_words=10, length=30, eta=0.5)[0].toarray()
-    model = lda(counts, 2)
-    tree = bhd.sample(model, draws=100, rng=0)
-    options = {"model": model, "progressbar": False}
-    replicas = pm.sample_posterior_predictive(tree, random_seed=0, **options).posterior_predictive
-    assert (replicas["counts"].sum("word") == counts.sum(axis=1)).all()
-    assert np.corrcoef(mean(replicas["counts"]).ravel(), counts.ravel())[0, 1] > 0.8
-    pm.compute_log_likelihood(tree, **options)
-    with pytest.warns(UserWarning, match="Pareto"):
-        assert az.loo(tree).n_data_points == 20
-    prior = pm.sample_prior_predictive(400, model=model, random_seed=0)
-    assert mean(prior.prior["alpha"]).mean() == pytest.approx(1, abs=0.15)

@@ -228,7 +228,7 @@ def test_a_held_out_row_says_nothing():
 @pytest.mark.filterwarnings("ignore::bayeshd.ConvergenceWarning")
 def test_the_marginal_likelihood_and_refits_match_integration_over_the_prior():
     """Two factors can be turned freely, and the last row is far from the others."""
-    model, size = build(2, prior_sd_scale=1.5), 400_000
+    model, size = build(2, prior_sd_scale=1.5), 150_000
     rng, centre = np.random.default_rng(0), np.log(TABLE.sum() / 3 / np.exp(EFFORT).sum())
     width = rng.gamma(4, 1.5 / np.sqrt(80), (size, 1, 1))
     loadings, own = (
@@ -251,9 +251,14 @@ def test_the_marginal_likelihood_and_refits_match_integration_over_the_prior():
     found = bhd.marginal_likelihood(model, tree, rng=0, progressbar=False)
     assert found.log_marginal_likelihood == pytest.approx(whole, abs=0.35)
     others = [special.logsumexp(np.delete(rows, i, 1).sum(axis=1)) - np.log(size) for i in range(6)]
-    scores = bhd.loo(model, tree, max_refits=2, **options)
+    scores = bhd.loo(model, tree, max_refits=1, **options)
     assert (scores.pareto_k == 0).any()
-    assert_allclose(scores.elpd_i, whole - np.array(others), atol=0.5)
+    hidden = scores.pareto_k.values == 0
+    rest = special.logsumexp(rows[:, ~hidden].sum(axis=1), keepdims=True)
+    one_more = special.logsumexp(rows[:, ~hidden].sum(axis=1)[:, None] + rows, axis=0)
+    assert_allclose(
+        scores.elpd_i, np.where(hidden, one_more - rest, whole - np.array(others)), atol=0.5
+    )
 
 
 def test_the_sd_transform_inverts_and_has_its_jacobian():

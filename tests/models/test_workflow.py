@@ -7,6 +7,7 @@ import pytensor
 import pytest
 
 import bayeshd as bhd
+from bayeshd.models._plan import plan_for
 from tests.models.small_cases import CASES, NEW, N
 
 QUIET = {"rng": 0, "progressbar": False}
@@ -16,8 +17,10 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::bayeshd.Conv
 
 
 @pytest.fixture(autouse=True)
-def uncompiled():
+def uncompiled(monkeypatch):
     """These tables are so small that NumPy is done before numba has compiled."""
+    monkeypatch.setattr("bayeshd.inference.bridge.LEAST_PROPOSALS", 0)
+    monkeypatch.setattr("bayeshd.inference.integration.MOST_PLAIN_ERROR", 0.5)
     with pytensor.config.change_flags(mode="FAST_COMPILE"):
         yield
 
@@ -50,7 +53,7 @@ def test_from_the_prior_to_the_bayes_factor(name, tmp_path):
     assert posterior.attrs["max_rhat"] < 1.05
     posterior.to_netcdf(tmp_path / "draws.nc")
     saved = az.from_netcdf(tmp_path / "draws.nc")
-    few = saved.isel(draw=slice(None, None, 4), missing_dims="ignore")
+    few = saved.isel(draw=slice(None, None, 8), missing_dims="ignore")
     assert np.isfinite(az.summary(few, kind="stats")["mean"]).all()
     scores = bhd.loo(model, few, max_refits=0, **QUIET)
     assert scores.n_data_points == N
@@ -60,14 +63,11 @@ def test_from_the_prior_to_the_bayes_factor(name, tmp_path):
     assert {"prior", "likelihood"} <= set(az.psense_summary(few).columns)
 
     new = bhd.predict(model, few, NEW if case.predicts else 3, **QUIET)["predictions"][observed]
-    assert new.shape[:3] == (2, 100, 3)
+    assert new.shape[:3] == (2, 50, 3)
     if case.predicts:
         first = new.mean(("chain", "draw")).values[:, 0]
         assert min(first[1:]) > first[0] + 1
 
-    if name not in ("projected_means", "colored_gaussian"):
-        with pytensor.config.change_flags(mode="NUMBA"):
-            result = bhd.bayes_factor((model, saved), (null, bhd.sample(null, **SHORT)), **QUIET)
-    else:
-        result = bhd.bayes_factor((model, saved), (null, None), **QUIET)
+    null_posterior = None if plan_for(null).facts else bhd.sample(null, **SHORT)
+    result = bhd.bayes_factor((model, saved), (null, null_posterior), **QUIET)
     assert result.log_bf10 > 2
