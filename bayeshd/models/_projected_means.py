@@ -12,6 +12,7 @@ from bayeshd.core.gram import Array
 from bayeshd.core.options import check_choice, check_count, check_positive
 from bayeshd.core.projections import Projection, projection_matrix
 from bayeshd.core.random import Seed
+from bayeshd.design import DesignOptions
 from bayeshd.design.algebra import ALIASED
 from bayeshd.linear.inputs import as_study
 from bayeshd.means._projected import best_dimension, critical_f
@@ -72,13 +73,8 @@ def projected_means(
     14
     """
     check_choice("prior", prior, ("proper", "jeffreys"))
-    terms: dict[str, Any] = {
-        "formula": formula,
-        "test": test,
-        "clusters": clusters,
-        "reference": reference,
-    }
-    study = as_study(data, "projected_means", **terms)
+    asked = DesignOptions(formula, test, reference, clusters=clusters)
+    study = as_study(data, "projected_means", asked)
     compared, values = Compared.of(study.design, without), study.response.take(slice(None))
     units, names = compared.design.units, study.response.variables()
     if np.isnan(values).any():

@@ -11,6 +11,7 @@ import pytensor.tensor as pt
 
 from bayeshd.core.gram import Array
 from bayeshd.core.options import check_positive
+from bayeshd.design import DesignOptions
 from bayeshd.design.algebra import basis, sums_by
 from bayeshd.design.algebra import without as residuals
 from bayeshd.linear.inputs import as_study
@@ -70,13 +71,8 @@ def sparse_means(
     >>> [variable.name for variable in model.free_RVs]
     ['share', 'slab_scale', 'difference', 'variance', 'baseline']
     """
-    terms: dict[str, Any] = {
-        "formula": formula,
-        "test": test,
-        "reference": reference,
-        "clusters": clusters,
-    }
-    study = as_study(data, "sparse_means", paired=paired, mu=mu, strata=strata, **terms)
+    asked = DesignOptions(formula, test, reference, strata, clusters, paired)
+    study = as_study(data, "sparse_means", asked, mu)
     return _build(study, prior_scale, prior_share, without)
 
 
