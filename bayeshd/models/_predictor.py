@@ -14,7 +14,7 @@ from bayeshd.core.permutations import Codes
 from bayeshd.data import Container, Counts
 from bayeshd.design import Regressors, Rows, regressors
 from bayeshd.design.regressors import rows_from
-from bayeshd.models._lognormal_centring import LatentRows
+from bayeshd.models._lognormal.centring import LatentRows
 from bayeshd.models._plan import NewRows
 
 type Tensor = Any

@@ -8,9 +8,10 @@ from scipy import sparse, stats
 import bayeshd as bhd
 from bayeshd.counts import summarize_topics
 from bayeshd.counts._topics.modes import chain_distances
-from bayeshd.models import _lda_gibbs, lda
-from bayeshd.models._lda_modes import report_modes
+from bayeshd.models import lda
 from bayeshd.models._plan import plan_for
+from bayeshd.models._topics import gibbs
+from bayeshd.models._topics.modes import report_modes
 from benchmarks.topics_corpora import synthetic
 from tests.counts.corpora import TINY, exact_means
 
@@ -32,7 +33,7 @@ def sampled():
     ("deep_cell", "engine"), [(10, "collapsed Gibbs"), (0, "Gibbs with Hamiltonian steps")]
 )
 def test_both_samplers_match_the_enumerated_posterior(deep_cell, engine, monkeypatch):
-    monkeypatch.setattr(_lda_gibbs, "DEEP_CELL", deep_cell)
+    monkeypatch.setattr(gibbs, "DEEP_CELL", deep_cell)
     alpha = np.array([0.3, 1.2])
     tree = bhd.sample(lda(TINY, 2, alpha=alpha, eta=0.4), rng=0, n_jobs=1)
     proportions, topics, _ = exact_means(TINY, alpha, 0.4)
@@ -75,7 +76,7 @@ def test_a_changed_model_loses_gibbs():
 
 
 def test_draws_do_not_depend_on_threads_and_are_thinned_to_fit_memory(monkeypatch):
-    monkeypatch.setattr(_lda_gibbs, "TOKENS_PER_TURN", 40_000)
+    monkeypatch.setattr(gibbs, "TOKENS_PER_TURN", 40_000)
     options = {"draws": 100, "chains": 2, "rng": 0, "max_gigabytes": 26 * 2 * 2 * 6 * 8e-9}
     one, two = (bhd.sample(lda(TINY, 2), n_jobs=n, **options) for n in (1, 2))
     assert_array_equal(one.posterior["topics"], two.posterior["topics"])

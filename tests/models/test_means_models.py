@@ -120,7 +120,7 @@ def test_gibbs_matches_nuts(design):
 
 
 def test_gibbs_is_the_same_for_any_n_jobs_and_its_intervals_cover(monkeypatch):
-    monkeypatch.setattr("bayeshd.models._sparse_means_gibbs.CELLS_PER_ROUND", 600 * 70)
+    monkeypatch.setattr("bayeshd.models._means.gibbs.CELLS_PER_ROUND", 600 * 70)
     rng = np.random.default_rng(0)
     truth = np.where(np.arange(300) < 90, rng.normal(0, 1, 300), 0)
     model = bhd.models.sparse_means(

@@ -12,8 +12,8 @@ from scipy import optimize, special, stats
 import bayeshd as bhd
 from bayeshd.inference.loo import _by_row
 from bayeshd.models import poisson_lognormal
-from bayeshd.models._lognormal_scores import CentreScores
-from bayeshd.models._lognormal_transforms import SoftFloor
+from bayeshd.models._lognormal.scores import CentreScores
+from bayeshd.models._lognormal.transforms import SoftFloor
 from bayeshd.models._plan import plan_for
 
 TABLE = np.array([[0, 3, 1], [0, 0, 2], [7, 1, 40], [0, 12, 5], [1, 0, 0], [0, 2, 300]])

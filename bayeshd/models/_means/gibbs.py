@@ -6,8 +6,8 @@ from scipy.special import expit
 from bayeshd.core.gram import Array
 from bayeshd.core.permutations import Codes
 from bayeshd.core.random import spawn
+from bayeshd.models._means.sweep import Problem, Trace, run
 from bayeshd.models._plan import Draws, Request
-from bayeshd.models._sparse_means_sweep import Problem, Trace, run
 
 WARM_UP = 300
 DRAWS_PER_ADAPTATION = 50

@@ -12,7 +12,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayeshd.core.gram import Array
-from bayeshd.models._dm_rows import log_rising
+from bayeshd.models._dirichlet.rows import log_rising
 from bayeshd.models._kernels import compiled
 from bayeshd.models._predictor import Predictor, Tensor
 

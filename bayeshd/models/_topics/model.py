@@ -18,11 +18,11 @@ from bayeshd.counts._topics.corpus import Priors, as_corpus, check_n_topics, cor
 from bayeshd.counts._topics.gibbs import check_sampler_size
 from bayeshd.counts._topics.relabel import reorder, topic_orders
 from bayeshd.data import Counts
-from bayeshd.models._lda_gibbs import Sampler
-from bayeshd.models._lda_modes import report_modes
-from bayeshd.models._lda_prevalence import Prevalence
 from bayeshd.models._plan import NewRows, Plan, Symmetry, attach_plan
 from bayeshd.models._predictor import Predictor, new_totals
+from bayeshd.models._topics.gibbs import Sampler
+from bayeshd.models._topics.modes import report_modes
+from bayeshd.models._topics.prevalence import Prevalence
 
 MOST_CELLS = 200_000_000
 

@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import NDArray
 
-from bayeshd.models._lognormal_transforms import SoftFloor, UnitRows
+from bayeshd.models._lognormal.transforms import SoftFloor, UnitRows
 
 LOADING_SHAPE = 4.0
 SD_KNEE = 0.2

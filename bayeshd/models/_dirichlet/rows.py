@@ -15,7 +15,7 @@ from pytensor.graph import Apply
 
 from bayeshd.core.gram import Array
 from bayeshd.core.permutations import Codes
-from bayeshd.models._dm_distributions import Tensor, core
+from bayeshd.models._dirichlet.distributions import Tensor, core
 from bayeshd.models._kernels import Kernel, compiled
 
 # From here on, five terms of Stirling's series are good to twelve digits.

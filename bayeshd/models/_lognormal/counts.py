@@ -11,9 +11,9 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.pytensorf import normalize_rng_param
 
-from bayeshd.models._lognormal_centring import LatentRowsRV
-from bayeshd.models._lognormal_integral import FactorRows, FullRows
-from bayeshd.models._lognormal_scores import ScoresRV
+from bayeshd.models._lognormal.centring import LatentRowsRV
+from bayeshd.models._lognormal.integral import FactorRows, FullRows
+from bayeshd.models._lognormal.scores import ScoresRV
 
 LARGEST_LOG_RATE = 41.0
 

@@ -17,9 +17,9 @@ from bayeshd.core.random import Seed
 from bayeshd.counts._dirichlet.likelihood import ABSENT, Likelihood
 from bayeshd.counts._dirichlet.mixture import fit_dm_mixture
 from bayeshd.counts._dirichlet.table import Table
-from bayeshd.models._dirichlet_multinomial import alpha_prior, observed_table
-from bayeshd.models._dm_distributions import log_alpha_prior, mixed_counts
-from bayeshd.models._dm_gibbs import Cells, Prior, gibbs
+from bayeshd.models._dirichlet.distributions import log_alpha_prior, mixed_counts
+from bayeshd.models._dirichlet.gibbs import Cells, Prior, gibbs
+from bayeshd.models._dirichlet.regression import alpha_prior, observed_table
 from bayeshd.models._plan import NewRows, Plan, Symmetry, attach_plan
 from bayeshd.models._predictor import new_totals, row_names
 

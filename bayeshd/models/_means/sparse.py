@@ -16,10 +16,9 @@ from bayeshd.design.algebra import basis, sums_by
 from bayeshd.design.algebra import without as residuals
 from bayeshd.linear.inputs import as_study
 from bayeshd.linear.study import Study
-from bayeshd.models._compared import Compared
-from bayeshd.models._plan import NewRows, Plan, attach_plan
-from bayeshd.models._sparse_means_gibbs import cell_summaries, gibbs
-from bayeshd.models._sparse_means_sweep import (
+from bayeshd.models._means.compared import Compared
+from bayeshd.models._means.gibbs import cell_summaries, gibbs
+from bayeshd.models._means.sweep import (
     BASELINE_SD,
     LOG_SCALE_SD,
     SLAB_WIDTHS,
@@ -27,6 +26,7 @@ from bayeshd.models._sparse_means_sweep import (
     VARIANCE_SHAPE,
     Problem,
 )
+from bayeshd.models._plan import NewRows, Plan, attach_plan
 
 MOST_VARIABLES = 100_000
 VARIANCE_SCALE = 0.5

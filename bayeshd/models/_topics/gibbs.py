@@ -14,8 +14,8 @@ from bayeshd.counts._topics.estimation import Settings, estimate_topics
 from bayeshd.counts._topics.gibbs import Chain, CollapsedState, Tokens, dirichlet_draws
 from bayeshd.counts._topics.hamiltonian import HamiltonianChain, trajectory_steps
 from bayeshd.counts._topics.prediction import dirichlet_mean
-from bayeshd.models._lda_prevalence import Prevalence, Regression
 from bayeshd.models._plan import Draws, Request
+from bayeshd.models._topics.prevalence import Prevalence, Regression
 
 type _State = tuple[Chain | HamiltonianChain, Regression | None]
 

@@ -13,9 +13,9 @@ from bayeshd.counts._dirichlet.fit import starting_point
 from bayeshd.counts._dirichlet.likelihood import GammaPrior, Likelihood
 from bayeshd.counts._dirichlet.table import Array, Table
 from bayeshd.design.algebra import sums_by
-from bayeshd.models._dm_distributions import Tensor
-from bayeshd.models._drift import estimate_drift
-from bayeshd.models._effects import Effects
+from bayeshd.models._dirichlet.distributions import Tensor
+from bayeshd.models._dirichlet.drift import estimate_drift
+from bayeshd.models._dirichlet.effects import Effects
 from bayeshd.models._predictor import Predictor
 
 

@@ -22,11 +22,11 @@ from bayeshd.counts._lognormal.problem import (
 from bayeshd.counts._lognormal.starts import rough_diagonal_fit
 from bayeshd.data import Counts
 from bayeshd.design.regressors import rows_from
-from bayeshd.models._lognormal_centring import LatentRows
-from bayeshd.models._lognormal_counts import RowCounts
-from bayeshd.models._lognormal_integral import proposal_pool
-from bayeshd.models._lognormal_laws import PAIR, factor_law, full_law, half_normal
-from bayeshd.models._lognormal_scores import Scores
+from bayeshd.models._lognormal.centring import LatentRows
+from bayeshd.models._lognormal.counts import RowCounts
+from bayeshd.models._lognormal.integral import proposal_pool
+from bayeshd.models._lognormal.laws import PAIR, factor_law, full_law, half_normal
+from bayeshd.models._lognormal.scores import Scores
 from bayeshd.models._plan import NewRows, Plan, Symmetry, attach_plan
 from bayeshd.models._predictor import Predictor, new_totals
 

@@ -17,9 +17,9 @@ from bayeshd.design import Rows
 from bayeshd.design.algebra import basis
 from bayeshd.design.factors import Factor
 from bayeshd.display.numbers import format_list
-from bayeshd.models._dm_distributions import Tensor, log_alpha_prior
-from bayeshd.models._dm_effects import PooledFit, TermEffects
-from bayeshd.models._dm_rows import regression_counts
+from bayeshd.models._dirichlet.distributions import Tensor, log_alpha_prior
+from bayeshd.models._dirichlet.rows import regression_counts
+from bayeshd.models._dirichlet.terms import PooledFit, TermEffects
 from bayeshd.models._plan import NewRows, Plan, attach_plan
 from bayeshd.models._predictor import Predictor, new_totals
 

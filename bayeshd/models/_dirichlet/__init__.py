@@ -1,0 +1,1 @@
+"""The Dirichlet-multinomial and its mixtures."""

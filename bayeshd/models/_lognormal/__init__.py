@@ -1,0 +1,1 @@
+"""The Poisson log-normal model."""

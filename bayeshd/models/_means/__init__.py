@@ -1,0 +1,1 @@
+"""Models of Gaussian rows whose means differ."""
