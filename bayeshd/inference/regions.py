@@ -110,7 +110,7 @@ def _weigh(
     index, name = _element(model, tree, variable, at or {})
     _check_prior(model, tree, variable)
     check_own(model, tree)
-    draws = np.asarray(tree["posterior"][variable])[:, :, *index]
+    draws = np.asarray(tree["posterior"].to_dataset()[variable][:, :, *index])
     notes = check_draws(draws[..., None], tree)
     with repeatable(), np.errstate(all="ignore"):
         before = favours(pm.draw(model[variable][index], priors.PRIOR_DRAWS, random_seed=rng))

@@ -90,3 +90,14 @@ def test_averages_of_subjects_are_not_passed_off_as_rows():
     model = bhd.models.projected_means(samples(), formula="~ arm", clusters="person", k=2, rng=0)
     with pytest.raises(ValueError, match="averages or contrasts"):
         bhd.predict(model, bhd.sample(model, rng=0), NEW)
+
+
+@pytest.mark.parametrize("builder", ["projected_means", "sparse_means"])
+def test_new_rows_differ_by_the_effect_and_the_slope(builder):
+    model = getattr(bhd.models, builder)(samples(), formula="~ x + arm")
+    tree = bhd.sample(model, draws=500, rng=0, progressbar=False)
+    rows = {"arm": ["a", "b", "a"], "x": [50, 50, 60]}
+    new = bhd.predict(model, tree, rows, **QUIET)["predictions"]["y"].mean(("chain", "draw")).values
+    means = tree["posterior"].mean(("chain", "draw"))
+    assert new[1] - new[0] == pytest.approx(means["difference"].values, abs=0.2)
+    assert new[2] - new[0] == pytest.approx(10 * means["slope"].values[0], abs=0.2)

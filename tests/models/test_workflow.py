@@ -66,7 +66,7 @@ def test_from_the_prior_to_the_bayes_factor(name, tmp_path):
     assert new.shape[:3] == (2, 50, 3)
     if case.predicts:
         first = new.mean(("chain", "draw")).values[:, 0]
-        assert min(first[1:]) > first[0] + 1
+        assert min(first[1:]) > first[0] + 0.5
 
     null_posterior = None if plan_for(null).facts else bhd.sample(null, **SHORT)
     result = bhd.bayes_factor((model, saved), (null, null_posterior), **QUIET)

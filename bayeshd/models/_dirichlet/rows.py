@@ -79,14 +79,14 @@ def _distinct(design: Array) -> tuple[Codes, Codes]:
         for i in range(n):
             keys[i] += weight * design[i, k]
     count = 0
-    for i in np.argsort(keys, kind="mergesort"):
+    for row in np.argsort(keys, kind="mergesort"):
         is_new = count == 0
         for k in range(d if count else 0):
-            is_new |= design[i, k] != design[firsts[count - 1], k]
+            is_new |= design[row, k] != design[firsts[count - 1], k]
         if is_new:
-            firsts[count] = i
+            firsts[count] = row
             count += 1
-        units[i] = count - 1
+        units[row] = count - 1
     return firsts[:count].copy(), units
 
 
@@ -219,9 +219,9 @@ def _reverse(
     twins, pooled = _twins(units, subjects, log_concentrations), np.zeros(len(units))
     for i, twin in enumerate(twins):
         pooled[twin] += pulls[i] / sums[i]
-    for i in np.flatnonzero(pooled):
-        unit, subject, pull = left[units[i]], right[subjects[i]], pooled[i]
-        d_unit, d_subject = d_left[units[i]], d_right[subjects[i]]
+    for row in np.flatnonzero(pooled):
+        unit, subject, pull = left[units[row]], right[subjects[row]], pooled[row]
+        d_unit, d_subject = d_left[units[row]], d_right[subjects[row]]
         for j in range(len(unit)):
             share = pull * unit[j] * subject[j]
             d_unit[j] -= share

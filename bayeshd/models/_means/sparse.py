@@ -101,7 +101,7 @@ def _build(
     with pm.Model(coords=coords | {"row": range(len(values))}) as model:
         columns, mean = compared.add_design(model), pt.zeros((model.dim_lengths["row"], len(units)))
         if not compared.is_null:
-            mean += columns[:, -1:] * _difference(problem)
+            mean += columns[:, -1, None] * _difference(problem)
         spreads = np.outer(problem.variance_scales, units**2)
         variance = pm.InverseGamma("variance", VARIANCE_SHAPE, spreads, dims=("group", "column"))
         if problem.has_baseline:

@@ -123,7 +123,7 @@ class Regression:
         rng, precisions = self._rng, self._precisions()
         steps = self._step * rng.uniform(0.6, 1.4) / np.sqrt(self._information + precisions)
         steps[0] *= self._alpha_prior is not None
-        state, speed = self._state, rng.standard_normal(self._state.shape)
+        state, speed = self._state, np.asarray(rng.standard_normal(self._state.shape))
         value, slopes = self._density(state, counts, precisions)
         before = value - np.sum(speed**2) / 2
         for _ in range(LEAPFROG_STEPS):
