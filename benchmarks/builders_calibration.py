@@ -17,9 +17,9 @@ from scipy.special import logsumexp
 
 import bayeshd as bhd
 from bayeshd.inference.engines import repeatable
-from bayeshd.models._dirichlet.drift import estimate_drift
 from bayeshd.models._dirichlet.regression import observed_table
 from bayeshd.models._dirichlet.terms import PooledFit
+from bayeshd.models._drift import estimate_drift
 from benchmarks.builders_ranks import SIMULATORS, rank_pvalues
 from benchmarks.timing import show
 

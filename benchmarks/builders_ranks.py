@@ -30,6 +30,7 @@ _rng = np.random.default_rng(1)
 _wave = np.outer(np.sin(np.arange(N) * 2.0), [1.5, 1.5, 0, -1.5, -1.5])
 COUNTS = _rng.poisson(8 * np.exp(_wave)) + 1
 VALUES = _rng.normal(size=(N, 3))
+LINKED = VALUES + 3 * _wave[:, :1]
 NARROW = {"prior_concentration": 20, "prior_concentration_sigma": 0.7}
 
 
@@ -184,7 +185,7 @@ SIMULATORS = {
     ),
     "sparse_means": (
         lambda: bhd.models.sparse_means(
-            _samples(VALUES), formula="~ x + group", prior_share=(2, 2)
+            _samples(LINKED), formula="~ x + group", prior_share=(2, 2)
         ),
         _by_sparse_gibbs,
         _elements,

@@ -16,9 +16,9 @@ import pytensor.tensor as pt
 import bayeshd as bhd
 from bayeshd.inference.diagnostics import check_convergence
 from bayeshd.inference.engines import repeatable
-from bayeshd.models._dirichlet.drift import estimate_drift
 from bayeshd.models._dirichlet.regression import observed_table
 from bayeshd.models._dirichlet.terms import PooledFit
+from bayeshd.models._drift import estimate_drift
 from benchmarks.timing import cold_run, show
 
 COMPARED = [

@@ -80,6 +80,19 @@ def test_a_confounder_is_adjusted_for_and_subjects_count_once(builder):
     assert_same_posterior(once.parent, repeated.parent, ["slope"])
 
 
+@pytest.mark.filterwarnings("ignore::bayeshd.results.ConvergenceWarning")
+def test_variables_that_vary_together_are_not_taken_for_differences():
+    """By chance the groups differ in a common factor, by 2.5 standard errors."""
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1], 20)
+    factor = rng.normal(size=40)
+    factor += 0.8 * labels - np.bincount(labels, factor)[labels] / 20
+    values = np.outer(factor, rng.normal(size=200)) + rng.normal(size=(40, 200))
+    values[:, :5] += 4 * labels[:, None]
+    draws = bhd.sample(bhd.models.sparse_means(bhd.Samples(values, labels)), draws=300, **QUIET)
+    sure = abs((draws["posterior"]["difference"] > 0).mean(("chain", "draw")) - 0.5) > 0.475
+    assert np.flatnonzero(sure).tolist() == [0, 1, 2, 3, 4]
+
+
 def test_only_the_tested_term_can_be_left_out():
     data = bhd.Samples(
         np.random.default_rng(0).normal(size=(10, 2)), [0, 1] * 5, pd.DataFrame({"x": range(10)})

@@ -14,8 +14,8 @@ from bayeshd.counts._dirichlet.likelihood import GammaPrior, Likelihood
 from bayeshd.counts._dirichlet.table import Array, Table
 from bayeshd.design.algebra import sums_by
 from bayeshd.models._dirichlet.distributions import Tensor
-from bayeshd.models._dirichlet.drift import estimate_drift
 from bayeshd.models._dirichlet.effects import Effects
+from bayeshd.models._drift import estimate_drift
 from bayeshd.models._predictor import Predictor
 
 

@@ -49,7 +49,9 @@ def gibbs(problem: Problem, request: Request) -> Draws:
         request.in_rounds(advance, range(len(chains)), count, max(1, length // stride))
         draws = {"share": expit(stored.hyper[..., 0]), "slab_scale": np.exp(stored.hyper[..., 1])}
         draws = {} if problem.is_null else draws | {"difference": stored.difference}
-        others = {name: getattr(stored, name) for name in ("variance", "baseline", "slope")}
+        others = {
+            name: getattr(stored, name) for name in ("variance", "baseline", "slope", "drift")
+        }
         return Draws(draws | {name: x for name, x in others.items() if x.size}, more=more)
 
     return more(request.draws, 1)
@@ -63,6 +65,7 @@ def _empty(problem: Problem, *shape: int) -> Trace:
         np.empty((*shape, groups, p), np.float32),
         np.empty((*shape, strata * problem.has_baseline, p)),
         np.empty((*shape, len(problem.covariate_scales), p)),
+        np.empty((*shape, len(problem.loadings))),
     )
 
 
@@ -74,6 +77,7 @@ class Chain:
         self.variance = rng.uniform(0.5, 1.5, problem.counts.shape[1:])
         self.hyper = np.array([-1.0, np.log(problem.prior_scale)]) + rng.normal(0, 0.5, 2)
         self.proposal = np.eye(2) * 3 / np.sqrt(len(problem.units) + 10)
+        self.drift = rng.standard_normal(len(problem.loadings))
         self.history = np.empty((warm_up, 2))
 
     def tune(self, start: int, stop: int) -> None:
@@ -88,4 +92,5 @@ class Chain:
             start = end
 
     def run(self, trace: Trace, spacing: int) -> None:
-        run(self.problem, self.variance, self.hyper, self.proposal, self.rng, trace, spacing)
+        state = self.variance, self.hyper, self.drift
+        run(self.problem, *state, self.proposal, self.rng, trace, spacing)

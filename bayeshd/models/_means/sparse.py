@@ -16,6 +16,7 @@ from bayeshd.design.algebra import basis, sums_by
 from bayeshd.design.algebra import without as residuals
 from bayeshd.linear.inputs import as_study
 from bayeshd.linear.study import Study
+from bayeshd.models._drift import excess_factors
 from bayeshd.models._means.compared import Compared
 from bayeshd.models._means.gibbs import cell_summaries, gibbs
 from bayeshd.models._means.sweep import (
@@ -50,7 +51,8 @@ def sparse_means(
     `difference` is the tested term's effect on each variable, in its own units. In units of the
     variable's SD it is nearly zero with probability 1 - `share`, and otherwise comes from a
     heavy-tailed slab of width `slab_scale`. Each group has its own variance for each variable, and
-    variables are independent given these. `bayeshd.sample` uses a Gibbs sampler.
+    variables are independent given these, but for a chance `drift` of the coefficients along the
+    directions in which they vary together. `bayeshd.sample` uses a Gibbs sampler.
 
     Parameters
     ----------
@@ -102,6 +104,10 @@ def _build(
         columns, mean = compared.add_design(model), pt.zeros((model.dim_lengths["row"], len(units)))
         if not compared.is_null:
             mean += columns[:, -1, None] * _difference(problem)
+        if len(problem.loadings):
+            model.add_coord("drift_source", range(len(problem.loadings)))
+            loadings = problem.loadings * units * problem.typical
+            mean += columns[:, -1, None] * (pm.Normal("drift", dims="drift_source") @ loadings)
         spreads = np.outer(problem.variance_scales, units**2)
         variance = pm.InverseGamma("variance", VARIANCE_SHAPE, spreads, dims=("group", "column"))
         if problem.has_baseline:
@@ -169,12 +175,24 @@ class _Layout:
         summaries = cell_summaries(self.strata, groups, features, standard)
         # The larger group sets `units`, and may say little about the spread of the smaller one.
         fitted = basis(np.hstack([self._compared.design.units.nuisance, matrix]))
-        squares = sums_by(groups, residuals(fitted, np.nan_to_num(standard)) ** 2).sum(axis=1)
+        left = residuals(fitted, np.nan_to_num(standard))
+        squares = sums_by(groups, left**2).sum(axis=1)
+        length = self.typical * np.linalg.norm(self._compared.design.units.free)
+        loadings = np.ascontiguousarray(excess_factors(left, len(left) - fitted.shape[1]) / length)
         room = (1 - np.sum(fitted**2, axis=1)) * np.sum(~np.isnan(values), axis=1)
         spreads = VARIANCE_SCALE * (squares + 1) / (np.bincount(groups, room) + 1)
         flags = self.has_baseline, self._compared.is_null
         return Problem(
-            *summaries, centres, units, scales, spreads, scale, share, self.typical, *flags
+            *summaries,
+            centres,
+            units,
+            scales,
+            spreads,
+            scale,
+            share,
+            self.typical,
+            loadings,
+            *flags,
         )
 
     def new_rows(self, is_complete: bool, new: Any) -> NewRows:
@@ -184,4 +202,5 @@ class _Layout:
                 "strata in the formula, and leave out incomplete variables."
             )
         rows = self._compared.new_rows(new)
-        return replace(rows, data={**rows.data, "stratum_index": [0] * len(rows.coords["row"])})
+        data = {**rows.data, "stratum_index": [0] * len(rows.coords["row"])}
+        return replace(rows, data=data, zeroed=("drift",))

@@ -25,7 +25,8 @@ class Problem(NamedTuple):
 
     A row's features are its covariates, its tested column and then its value. `counts` and `means`
     are by stratum and variance group, and `products` within those cells, summed for each group.
-    The tested column is in units of a `typical` effect.
+    The tested column is in units of a `typical` effect, and its coefficient is the difference
+    plus the drift's sources times `loadings`.
     """
 
     counts: Array
@@ -38,6 +39,7 @@ class Problem(NamedTuple):
     prior_scale: float
     prior_share: Array
     typical: float
+    loadings: Array
     has_baseline: bool
     is_null: bool
 
@@ -50,6 +52,7 @@ class Trace(NamedTuple):
     variance: np.ndarray
     baseline: np.ndarray
     slope: np.ndarray
+    drift: np.ndarray
 
 
 @compiled
@@ -57,21 +60,27 @@ def run(
     problem: Problem,
     variance: Array,
     hyper: Array,
+    drift: Array,
     proposal: Array,
     rng: np.random.Generator,
     trace: Trace,
     spacing: int,
 ) -> None:
-    """Update `variance` and `hyper` in place, and fill those arrays of `trace` that have rows."""
+    """Update `variance`, `hyper` and `drift` in place, and fill the arrays of `trace` with rows."""
     strata, groups, width, p = problem.means.shape
     coefficients, baseline = np.zeros((width - 1, p)), np.zeros((strata, p))
     for step in range(len(trace.hyper)):
         for _ in range(SWEEPS_PER_DRAW * spacing):
-            _sweep(problem, variance, hyper, proposal, rng, coefficients, baseline)
+            _sweep(problem, variance, hyper, drift, proposal, rng, coefficients, baseline)
         trace.hyper[step, 0], trace.hyper[step, 1] = hyper[0], hyper[1]
-        for j in range(p if len(trace.difference) else 0):
+        if not len(trace.difference):
+            continue
+        shifts = _shifts(problem.loadings, drift)
+        for k in range(len(drift)):
+            trace.drift[step, k] = drift[k]
+        for j in range(p):
             unit = problem.units[j]
-            trace.difference[step, j] = coefficients[-1, j] * unit * problem.typical
+            trace.difference[step, j] = (coefficients[-1, j] - shifts[j]) * unit * problem.typical
             for a, scale in enumerate(problem.covariate_scales):
                 trace.slope[step, a, j] = coefficients[a, j] * unit / scale
             for g in range(groups):
@@ -85,16 +94,25 @@ def _sweep(
     problem: Problem,
     variance: Array,
     hyper: Array,
+    drift: Array,
     proposal: Array,
     rng: np.random.Generator,
     coefficients: Array,
     baseline: Array,
 ) -> None:
     normal, pooled, tilts = _eliminate(problem, variance)
+    (strata, width, p), information, score = tilts.shape, normal[-2, -2], normal[-2, -1]
+    spreads, shifts = np.zeros(p), _shifts(problem.loadings, drift)
     if not problem.is_null:
-        information, score = normal[-2, -2], normal[-2, -1]
-        _draw_differences(problem, hyper, proposal, rng, information, score, coefficients[-1])
-    strata, width, p = tilts.shape
+        _draw_widths(
+            problem, hyper, proposal, rng, information, score - information * shifts, spreads
+        )
+    if len(drift):
+        _draw_drift(problem.loadings, rng, information, score, spreads, drift, shifts)
+    for j in range(p):
+        spread = spreads[j] / math.sqrt(1 + information[j] * spreads[j] ** 2)
+        rest = spread * (score[j] - information[j] * shifts[j]) + rng.standard_normal()
+        coefficients[-1, j] = shifts[j] + spread * rest
     for a in range(width - 3, -1, -1):
         for j in range(p):
             rest = normal[a, -1, j] + rng.standard_normal() * math.sqrt(normal[a, a, j])
@@ -152,15 +170,16 @@ def _eliminate(problem: Problem, variance: Array) -> tuple[Array, Array, Array]:
 
 
 @compiled
-def _draw_differences(
+def _draw_widths(
     problem: Problem,
     hyper: Array,
     proposal: Array,
     rng: np.random.Generator,
     information: Array,
     score: Array,
-    difference: Array,
+    spreads: Array,
 ) -> None:
+    """The hyperparameters and each difference's prior SD, with the differences integrated out."""
     current, densities = _log_posterior(problem, hyper[0], hyper[1], information, score)
     for _ in range(HYPER_STEPS):
         first, second = rng.standard_normal(), rng.standard_normal()
@@ -174,8 +193,39 @@ def _draw_differences(
         threshold, component = rng.random() * densities[-1, j], 0
         while densities[component, j] < threshold:
             component += 1
-        certainty = information[j] + 1 / widths[component] ** 2
-        difference[j] = score[j] / certainty + rng.standard_normal() / math.sqrt(certainty)
+        spreads[j] = widths[component]
+
+
+@compiled
+def _shifts(loadings: Array, drift: Array) -> Array:
+    shifts = np.zeros(loadings.shape[1])
+    for k in range(len(drift)):
+        for j in range(len(shifts)):
+            shifts[j] += drift[k] * loadings[k, j]
+    return shifts
+
+
+@compiled
+def _draw_drift(
+    loadings: Array,
+    rng: np.random.Generator,
+    information: Array,
+    score: Array,
+    spreads: Array,
+    drift: Array,
+    shifts: Array,
+) -> None:
+    """One source at a time, again with the differences integrated out."""
+    damping = 1 / (1 + information * spreads**2)
+    for k in range(len(drift)):
+        precision, pull = 1.0, -drift[k]
+        for j in range(len(shifts)):
+            precision += damping[j] * information[j] * loadings[k, j] ** 2
+            pull += damping[j] * (score[j] - information[j] * shifts[j]) * loadings[k, j]
+        step = pull / precision + rng.standard_normal() / math.sqrt(precision)
+        drift[k] += step
+        for j in range(len(shifts)):
+            shifts[j] += step * loadings[k, j]
 
 
 @compiled

@@ -76,9 +76,9 @@ def estimate_drift(
     directions, shares, _ = np.linalg.svd(means @ span, full_matrices=False)
     outer_span, inner_span = directions[:, shares**2 > 0.5], basis(inner, lengths)
     inner_df = n - len(outer) - inner_span.shape[1]
-    within = _factors(without(inner_span, centre_within(subjects, scores)), inner_df)
+    within = excess_factors(without(inner_span, centre_within(subjects, scores)), inner_df)
     residuals = without(outer_span, means @ without(span, scores))
-    between = _factors(residuals, len(outer) - outer_span.shape[1])
+    between = excess_factors(residuals, len(outer) - outer_span.shape[1])
 
     inverse = np.linalg.inv(design.T @ design)[1:]
     roots = [_root(inverse @ part.T @ part @ inverse.T) for part in (design, inner, outer)]
@@ -89,7 +89,7 @@ def _variances(residuals: Array, df: int) -> Array:
     return np.sum(residuals**2, axis=0) / max(df, 1)
 
 
-def _factors(residuals: Array, df: int) -> Array:
+def excess_factors(residuals: Array, df: int) -> Array:
     """Loadings for what each eigenvalue of the correlations has above Marchenko and Pastur's edge.
 
     Independent columns reach that edge, so they get none.
