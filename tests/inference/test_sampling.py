@@ -233,3 +233,21 @@ def test_one_stuck_element_among_thousands_is_found():
         pm.Normal("mu", shape=1500)
     with pytest.warns(bhd.ConvergenceWarning, match=r"R-hat is 1\.07"):
         bhd.sample(attach_plan(model, Plan("exact", draw)), draws=200, rng=0)
+
+
+@pytest.mark.slow
+def test_ctrl_c_and_a_failed_start_leave_no_chain_running(monkeypatch):
+    def interrupted(chain, steps):
+        chains.append(chain)
+        raise KeyboardInterrupt
+
+    with pm.Model() as model:
+        pm.Exponential("y", pm.HalfNormal("rate"), observed=pm.Data("values", -1.0))
+    with pytest.raises(RuntimeError, match=r"initiali[sz]"):
+        bhd.sample(model, rng=0, progressbar=False)
+    model.set_data("values", 1.0)
+    monkeypatch.setattr("bayeshd.inference.nuts._Chain.run_to", interrupted)
+    chains = []
+    with pytest.raises(KeyboardInterrupt):
+        bhd.sample(model, rng=0, n_jobs=1, progressbar=False)
+    assert not hasattr(chains[0], "_sampler")
