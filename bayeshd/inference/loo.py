@@ -63,8 +63,8 @@ def loo(
     --------
     >>> import bayeshd as bhd
     >>> model = bhd.models.projected_means(bhd.datasets.golub(), k=2, rng=0)
-    >>> bhd.loo(model, bhd.sample(model, rng=0)).n_data_points
-    38
+    >>> bhd.loo(model, bhd.sample(model, rng=0), progressbar=False).elpd_i.shape
+    (38,)
     """
     if not isinstance(model, pm.Model) or "posterior" not in getattr(posterior, "children", ()):
         raise ValueError("Call loo(model, posterior), with the model's own draws.")

@@ -52,7 +52,8 @@ def predict(
     >>> import bayeshd as bhd
     >>> model = bhd.models.projected_means(bhd.datasets.golub(), k=3, rng=0)
     >>> posterior = bhd.sample(model, rng=0)
-    >>> bhd.predict(model, posterior, {"class": ["AML"]}, rng=0)["predictions"]["y"].shape
+    >>> new = bhd.predict(model, posterior, {"class": ["AML"]}, rng=0, progressbar=False)
+    >>> new["predictions"]["y"].shape
     (4, 1000, 1, 3)
     """
     if not isinstance(model, pm.Model) or "posterior" not in getattr(posterior, "children", ()):

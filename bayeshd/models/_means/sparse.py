@@ -71,7 +71,7 @@ def sparse_means(
     >>> import bayeshd as bhd
     >>> model = bhd.models.sparse_means(bhd.datasets.golub())
     >>> [variable.name for variable in model.free_RVs]
-    ['share', 'slab_scale', 'difference', 'variance', 'baseline']
+    ['share', 'slab_scale', 'difference', 'drift', 'variance', 'baseline']
     """
     asked = DesignOptions(formula, test, reference, strata, clusters, paired)
     study = as_study(data, "sparse_means", asked, mu)
