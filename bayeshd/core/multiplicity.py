@@ -1,7 +1,5 @@
 """Combine and adjust many p-values."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import logsumexp
@@ -39,7 +37,7 @@ def tail_shares(statistics: Array) -> Array:
     return shares
 
 
-def combine_statistics(statistics: Array, weights: Sequence[float] | None = None) -> Array:
+def combine_statistics(statistics: Array) -> Array:
     """One statistic from several that were computed on the same resamples.
 
     Row 0 is the observed data, and large values are extreme in every column. The result is minus
@@ -48,8 +46,7 @@ def combine_statistics(statistics: Array, weights: Sequence[float] | None = None
     is treated alike.
     """
     logs = np.column_stack([_surprise(column) for column in statistics.T])
-    weights = np.ones(logs.shape[1]) if weights is None else weights
-    return logsumexp(logs, axis=1, b=np.divide(weights, np.sum(weights))) / np.log(10)
+    return logsumexp(logs, axis=1, b=1 / logs.shape[1]) / np.log(10)
 
 
 def _surprise(column: Array) -> Array:

@@ -1,6 +1,7 @@
 """Panels that show a study: its samples, its variables and a check of its model."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,21 +21,22 @@ def ordination(
 ) -> None:
     """Rows on two components. `colours` holds a number or a label for each."""
     x, y = scores.T
-    style = {
+    style: dict[str, Any] = {
         "s": 26 if len(x) < 200 else 6,
         "linewidths": 0,
         "rasterized": len(x) > MOST_VECTOR_POINTS,
     }
     if colours.dtype.kind == "f":
-        points = axes.scatter(x, y, c=colours, cmap="viridis", **style)  # type: ignore[arg-type]
+        points = axes.scatter(x, y, c=colours, cmap="viridis", **style)
         axes.figure.colorbar(points, ax=axes, shrink=0.8).set_label(
             plots.literal(legend), fontsize=9
         )
     else:
         labels = list(dict.fromkeys(colours))
         for i, label in enumerate(labels):
-            own, look = colours == label, {"color": plots.COLORS[i % 7], "marker": MARKERS[i % 8]}
-            axes.scatter(x[own], y[own], label=plots.literal(label), **look, **style)  # type: ignore[arg-type]
+            own = colours == label
+            look: dict[str, Any] = {"color": plots.COLORS[i % 7], "marker": MARKERS[i % 8]}
+            axes.scatter(x[own], y[own], label=plots.literal(label), **look, **style)
         if 1 < len(labels) <= MOST_IN_LEGEND:
             low, high = axes.get_ylim()
             axes.set_ylim(low, high + 0.1 * -(-len(labels) // 3) * (high - low))
@@ -61,21 +63,22 @@ def volcano(
 ) -> None:
     """Each variable's evidence against its effect. The strongest few are named, where they fit."""
     sizes, heights, chosen = np.asarray(effects), -np.log10(np.asarray(pvalues)), np.asarray(found)
-    style = {
+    style: dict[str, Any] = {
         "markersize": 3 if len(sizes) > 100 else 7,
         "rasterized": len(sizes) > MOST_VECTOR_POINTS,
     }
     axes.plot(sizes[~chosen], heights[~chosen], ".", color=plots.GREY, **style)
     axes.plot(sizes[chosen], heights[chosen], ".", color=plots.BLUE, **style)
     axes.margins(0.08)
-    (left, right), taken = axes.get_xlim(), []
+    left, right = axes.get_xlim()
+    taken: list[tuple[bool, float]] = []
     for j in np.argsort(-heights)[:N_NAMED]:
         side = sizes[j] > (left + right) / 2
         if chosen[j] and all(
             s != side or abs(h - heights[j]) > heights.max() / 18 for s, h in taken
         ):
             taken.append((side, heights[j]))
-            place = {
+            place: dict[str, Any] = {
                 "xytext": (-3 if side else 3, 0),
                 "ha": "right" if side else "left",
                 "va": "center",

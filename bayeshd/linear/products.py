@@ -100,7 +100,7 @@ def _whiten(regression: Regression, block: Block) -> tuple[Array, Array]:
     """Weighted null residuals of unit mean square, and the SDs that were divided out."""
     if block.observed is None:
         values = without(regression.nuisance, block.values * regression.weights)
-        df = regression.null_room.sum()
+        df: Any = regression.null_room.sum()
     else:
         fits = regression.fit(block.values, block.observed)
         values, df = fits.null_residuals, fits.df + regression.units.q

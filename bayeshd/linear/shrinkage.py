@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import ndtr, softmax
 
 from bayeshd.core.gram import Array
+from bayeshd.core.permutations import Codes
 
 NARROWEST_SD = 0.1
 SD_RATIO = 2**0.5
@@ -82,7 +83,7 @@ def _student_as_mixture(df: float) -> tuple[Array, Array]:
     return np.exp(logs), np.log(softmax(-df / 2 * (logs + np.exp(-logs))) + 1e-300)
 
 
-def _mixture_weights(likelihoods: Array, counts: Array, p: int) -> Array:
+def _mixture_weights(likelihoods: Array, counts: Codes, p: int) -> Array:
     laws = likelihoods.shape[1]
     start, weights = np.full(laws, 1 / laws), np.full(laws, 1 / laws)
     start[0] += min(NULL_WEIGHT, p / 10)

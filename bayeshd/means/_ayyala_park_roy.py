@@ -11,8 +11,8 @@ from bayeshd.core.options import check_count
 from bayeshd.core.random import Seed
 from bayeshd.core.resampling import N_RESAMPLES, Null, calibrate_statistic
 from bayeshd.data import Grouped, as_groups
-from bayeshd.means._designs import MEANS_DIFFER, SAME_MEAN
 from bayeshd.means._named import varying_gram
+from bayeshd.means._scaled import MEANS_DIFFER, SAME_MEAN
 from bayeshd.means._serial import (
     cross_variance,
     dependence_scores,

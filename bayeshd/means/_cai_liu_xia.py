@@ -13,14 +13,13 @@ from bayeshd.core.random import Seed
 from bayeshd.core.resampling import N_RESAMPLES, Null, Options, batch_size_for
 from bayeshd.data import Grouped, as_groups
 from bayeshd.means._columns import LEAST_VARIANCE, require_variation_within_groups
-from bayeshd.means._designs import plain_study
 from bayeshd.means._named import (
     EQUAL_COVARIANCES,
     WEAK_DEPENDENCE,
     named_test,
     square_matrix,
 )
-from bayeshd.means._study import Study
+from bayeshd.means._scaled import ScaledGroups
 from bayeshd.results import TestResult
 
 
@@ -63,7 +62,7 @@ def cai_liu_xia(
         check_choice("precision", precision, ("diagonal", "clime"))
     if kind != "clime" and (penalty is not None or ridge):
         raise ValueError('penalty= and ridge= belong to precision="clime".')
-    study = plain_study(grouped, "cai_liu_xia")
+    study = ScaledGroups.of(grouped, "cai_liu_xia")
     if kind == "given":
         statistic, p = (
             _with_known(grouped, square_matrix(precision, grouped, "precision")),
@@ -93,7 +92,7 @@ def cai_liu_xia(
     )
 
 
-def _diagonal(study: Study) -> Callable[[Codes], Array]:
+def _diagonal(study: ScaledGroups) -> Callable[[Codes], Array]:
     n = study.grouped.n
 
     def statistic(codes: Codes) -> Array:
@@ -113,7 +112,9 @@ def _with_known(grouped: Grouped, precision: Array) -> Callable[[Codes], Array]:
     return lambda codes: np.square(codes @ rows).max(axis=1) / h
 
 
-def _with_clime(study: Study, penalty: float | None, ridge: float) -> Callable[[Codes], Array]:
+def _with_clime(
+    study: ScaledGroups, penalty: float | None, ridge: float
+) -> Callable[[Codes], Array]:
     from bayeshd.covariance.estimators.clime import solve_clime
 
     rows = np.hstack([block.values * block.scales for block in study.blocks()])

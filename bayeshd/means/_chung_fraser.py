@@ -10,8 +10,8 @@ from bayeshd.core.random import Seed
 from bayeshd.core.resampling import N_RESAMPLES, Null, Options
 from bayeshd.data import as_groups
 from bayeshd.means._columns import require_variation_within_groups, squared_pooled_t
-from bayeshd.means._designs import plain_study
 from bayeshd.means._named import ALIKE, named_test
+from bayeshd.means._scaled import ScaledGroups
 from bayeshd.results import TestResult
 
 
@@ -35,7 +35,7 @@ def chung_fraser(
     >>> round(bhd.means.chung_fraser(few, rng=0).statistic, 2)
     2.6
     """
-    study = plain_study(as_groups(data, "chung_fraser"), "chung_fraser")
+    study = ScaledGroups.of(as_groups(data, "chung_fraser"), "chung_fraser")
     require_variation_within_groups(study, "chung_fraser")
 
     def statistic(codes: Codes) -> Array:

@@ -13,8 +13,8 @@ from bayeshd.core.random import Seed
 from bayeshd.core.resampling import N_RESAMPLES, Null, Options, batch_size_for
 from bayeshd.data import as_groups
 from bayeshd.means._columns import require_variation_within_groups, squared_welch_t
-from bayeshd.means._designs import plain_study
 from bayeshd.means._named import ALIKE, named_test, studentise
+from bayeshd.means._scaled import ScaledGroups
 from bayeshd.results import TestResult
 
 
@@ -51,7 +51,7 @@ def gct(
     27.23
     """
     check_choice("centre", centre, ("welch", "one"))
-    study = plain_study(as_groups(data, "gct", allow_missing=True), "gct")
+    study = ScaledGroups.of(as_groups(data, "gct", allow_missing=True), "gct")
     require_variation_within_groups(study, "gct")
     p = len(study.columns)
     if p < 3:

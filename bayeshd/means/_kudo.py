@@ -12,8 +12,8 @@ from bayeshd.core.random import Seed
 from bayeshd.core.resampling import N_RESAMPLES, Null, batch_size_for, calibrate_statistic, resample
 from bayeshd.data import as_groups
 from bayeshd.means._columns import LEAST_VARIANCE
-from bayeshd.means._designs import SAME_MEAN, plain_study
 from bayeshd.means._named import ALIKE, GAUSSIAN, square_matrix
+from bayeshd.means._scaled import SAME_MEAN, ScaledGroups
 from bayeshd.results import TestResult
 
 LOG2_WEIGHT_DRAWS = 15
@@ -55,7 +55,7 @@ def kudo(
     check_choice("alternative", alternative, ("greater", "less"))
     grouped = as_groups(data, "kudo", min_groups=1)
     two = len(grouped.arrays) == 2
-    study = plain_study(grouped, "kudo")
+    study = ScaledGroups.of(grouped, "kudo")
     rows, df = np.vstack(grouped.arrays), grouped.n - len(grouped.arrays)
     rows = (rows - two * rows.mean(axis=0)) * (1 if alternative == "greater" else -1)
     known = None if covariance is None else square_matrix(covariance, grouped, "covariance")
@@ -69,7 +69,7 @@ def kudo(
     total = rows.T @ rows
 
     def shift_and_covariance(labels: NDArray[Any]) -> tuple[Array, Array]:
-        shift = study.contrasts(labels)[0] @ rows
+        shift = study.contrasts(labels) @ rows
         if known is not None:
             return shift, np.broadcast_to(
                 known / np.outer(scales, scales), (len(shift), *total.shape)

@@ -11,9 +11,9 @@ from bayeshd.core.gram import Array, Gram
 from bayeshd.core.permutations import Codes, permutations
 from bayeshd.core.resampling import Options, batch_size_for, calibrate_statistic
 from bayeshd.data import Grouped
+from bayeshd.linear.study import no_variation
 from bayeshd.means._columns import LABELLINGS_PER_BATCH
-from bayeshd.means._designs import MEANS_DIFFER, SAME_MEAN
-from bayeshd.means._study import Study, no_variation
+from bayeshd.means._scaled import MEANS_DIFFER, SAME_MEAN, ScaledGroups
 from bayeshd.results import TestResult
 
 type Law = Callable[[float], tuple[float, str]]
@@ -37,7 +37,7 @@ def varying_gram(grouped: Grouped, method: str) -> Gram:
 
 def named_test(
     method: str,
-    data: Grouped | Study,
+    data: Grouped | ScaledGroups,
     statistic: Callable[[Codes], Array],
     options: Options,
     *,
@@ -51,8 +51,8 @@ def named_test(
     **fields: Any,
 ) -> TestResult:
     """Calibrate a statistic, which maps a batch of labellings to a value for each."""
-    grouped = data.grouped if isinstance(data, Study) else data
-    if isinstance(data, Study):
+    grouped = data.grouped if isinstance(data, ScaledGroups) else data
+    if isinstance(data, ScaledGroups):
         fields |= {"notes": data.notes, "details": fields.get("details", {}) | data.details}
     value = float(statistic(grouped.codes[None])[0]) if observed is None else observed
 

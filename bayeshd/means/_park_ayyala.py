@@ -9,8 +9,8 @@ from bayeshd.core.random import Seed
 from bayeshd.core.resampling import N_RESAMPLES, Null, Options, batch_size_for
 from bayeshd.data import as_groups
 from bayeshd.means._columns import require_variation_within_groups
-from bayeshd.means._designs import plain_study
 from bayeshd.means._named import named_test, standard_normal, studentise
+from bayeshd.means._scaled import ScaledGroups
 from bayeshd.results import TestResult
 
 
@@ -37,7 +37,7 @@ def park_ayyala(
     """
     from bayeshd.means._leave_two_out import pair_products
 
-    study = plain_study(as_groups(data, "park_ayyala", min_rows=3), "park_ayyala")
+    study = ScaledGroups.of(as_groups(data, "park_ayyala", min_rows=3), "park_ayyala")
     require_variation_within_groups(study, "park_ayyala")
     n, m = study.grouped.sizes
     first, second = np.triu_indices(n + m, 1)

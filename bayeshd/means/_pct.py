@@ -11,8 +11,8 @@ from bayeshd.core.random import Seed
 from bayeshd.core.resampling import N_RESAMPLES, Null, Options
 from bayeshd.data import as_groups
 from bayeshd.means._columns import require_variation_within_groups, squared_pooled_t
-from bayeshd.means._designs import plain_study
 from bayeshd.means._named import EQUAL_COVARIANCES, GAUSSIAN, named_test
+from bayeshd.means._scaled import ScaledGroups
 from bayeshd.means._standardised import Standardised
 from bayeshd.results import TestResult
 
@@ -38,7 +38,7 @@ def pct(
     >>> round(bhd.means.pct(data, rng=0).statistic, 2)
     5.09
     """
-    study = plain_study(as_groups(data, "pct", allow_missing=True), "pct")
+    study = ScaledGroups.of(as_groups(data, "pct", allow_missing=True), "pct")
     require_variation_within_groups(study, "pct")
 
     def statistic(codes: Codes) -> Array:

@@ -11,9 +11,8 @@ from bayeshd.core.random import Seed
 from bayeshd.core.resampling import N_RESAMPLES, Null, Options, batch_size_for
 from bayeshd.data import as_groups
 from bayeshd.means._columns import LEAST_VARIANCE, require_variation_within_groups
-from bayeshd.means._designs import plain_study
 from bayeshd.means._named import ALIKE, named_test, standard_normal, studentise
-from bayeshd.means._study import Study
+from bayeshd.means._scaled import ScaledGroups
 from bayeshd.results import TestResult
 
 
@@ -39,7 +38,7 @@ def srivastava_katayama_kano(
     11.74
     """
     function = "srivastava_katayama_kano"
-    study = plain_study(as_groups(data, function, min_rows=3), function)
+    study = ScaledGroups.of(as_groups(data, function, min_rows=3), function)
     require_variation_within_groups(study, function)
     return named_test(
         "Srivastava-Katayama-Kano test",
@@ -52,7 +51,7 @@ def srivastava_katayama_kano(
     )
 
 
-def _z(study: Study, codes: Codes) -> float:
+def _z(study: ScaledGroups, codes: Codes) -> float:
     n, p = np.array(study.grouped.sizes), len(study.columns)
     averaging, weights = indicators(codes[None], 2)[:, 0] / n[:, None], (n * (n - 1.0))[codes]
     squared_t = 0.0

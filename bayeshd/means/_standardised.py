@@ -11,8 +11,8 @@ from bayeshd.core.permutations import Codes
 from bayeshd.core.resampling import batch_size_for
 from bayeshd.core.traces import GroupTraces
 from bayeshd.data import Grouped
+from bayeshd.linear.study import left_out_note, no_variation
 from bayeshd.means._columns import LEAST_VARIANCE, check_not_separated
-from bayeshd.means._study import left_out_note, no_variation
 
 
 class Standardised:

@@ -14,7 +14,7 @@ from bayeshd.core.permutations import Codes, design_codes, indicators
 from bayeshd.covariance.checks import within_rows
 from bayeshd.covariance.tests.alignment import align, untied
 from bayeshd.data import Grouped, Samples, as_groups
-from bayeshd.means._study import centre_within, sums_by
+from bayeshd.design.algebra import centre_within, sums_by
 
 LEAST_ROWS = 4
 UNTYING_STEPS = 4

@@ -11,7 +11,7 @@ from bayeshd.core.traces import GroupTraces
 from bayeshd.covariance.checks import pooled_deviations
 from bayeshd.covariance.tests.alignment import FEW_ROWS
 from bayeshd.covariance.tests.equality import syk_statistic
-from bayeshd.means._study import centre_within
+from bayeshd.design.algebra import centre_within
 
 WIDESPREAD, SPREAD, VARIANCES, PAIRS = (
     "widespread",
