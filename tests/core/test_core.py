@@ -8,7 +8,7 @@ from scipy import stats
 import bayeshd as bhd
 from bayeshd.core import gram, parallel
 from bayeshd.core.labels import align_labels
-from bayeshd.core.multiplicity import combine_statistics
+from bayeshd.core.multiplicity import benjamini_hochberg, combine_statistics, holm
 from bayeshd.core.permutations import permutations
 from bayeshd.core.projections import PROJECTIONS, Projector
 from bayeshd.core.resampling import jackknife_error, resample, upper_tail
@@ -91,6 +91,19 @@ def test_permutations_respect_strata_and_clusters(seed):
 def test_combination_follows_the_smallest_pvalue():
     table = np.array([[9.0, 0], [1, 1], [2, 3], [3, 2]])
     np.testing.assert_allclose(10 ** combine_statistics(table), [2.5, 7 / 6, 8 / 3, 2])
+
+
+def test_a_far_outlying_statistic_beats_one_that_is_only_just_the_largest():
+    table = np.column_stack([np.arange(20.0)[::-1], np.arange(20.0)])
+    assert np.ptp(combine_statistics(table)[[0, -1]]) == pytest.approx(0)
+    table[0, 0] = 50
+    assert np.diff(combine_statistics(table)[[-1, 0]])[0] == pytest.approx(1, abs=0.1)
+
+
+def test_adjusted_pvalues():
+    pvalues = np.array([0.04, 0.001, 0.3, 0.02, 0.04])
+    np.testing.assert_allclose(benjamini_hochberg(pvalues), stats.false_discovery_control(pvalues))
+    np.testing.assert_allclose(holm(pvalues), [0.12, 0.005, 0.3, 0.08, 0.12])
 
 
 @pytest.mark.parametrize("projection", PROJECTIONS)
