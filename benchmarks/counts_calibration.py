@@ -88,6 +88,16 @@ def nested(
     return bhd.Counts(np.array(rows), labels), {option: blocks}
 
 
+def spiked(
+    data: bhd.Counts, sizes: tuple[int, int], ranks: slice, fold: float, rng: np.random.Generator
+) -> tuple[bhd.Counts, dict]:
+    """Random real rows. In the second group, the categories of these ranks are scaled."""
+    shares = data.values / data.totals[:, None]
+    first, second = np.split(rng.permutation(shares)[: sum(sizes)], sizes[:1])
+    second[:, np.argsort(-shares.mean(axis=0))[ranks]] *= fold
+    return sequenced([first, second], rng), {}
+
+
 def scenarios() -> tuple[dict[str, Scenario], dict[str, Scenario]]:
     twins, mite, base = bhd.datasets.twins(), bhd.datasets.mite(), zipf(100)
     subjects, pairs = np.repeat(range(16), 4), np.repeat(range(15), 2)
@@ -128,6 +138,12 @@ def scenarios() -> tuple[dict[str, Scenario], dict[str, Scenario]]:
         ),
         "15 pairs, 3 categories x 1.5": partial(paired, fold=1.5),
         "two uneven batches, 3 categories x 1.5": partial(batched, fold=1.5),
+        "twins, 100 + 100, 3 genera x 2": partial(spiked, twins, (100, 100), slice(5, 8), 2),
+        "twins, 100 + 100, 20 rarer x 1.7": partial(spiked, twins, (100, 100), slice(15, 35), 1.7),
+        "twins, 25 + 25, 1 genus x 4": partial(spiked, twins, (25, 25), slice(8, 9), 4),
+        "twins, 40 + 10, commonest x 2": partial(spiked, twins, (40, 10), slice(1), 2),
+        "twins, 6 + 6, 5 genera x 4": partial(spiked, twins, (6, 6), slice(2, 7), 4),
+        "mite, 30 + 30, every third x 2": partial(spiked, mite, (30, 30), slice(1, None, 3), 2),
     }
     return nulls, alternatives
 

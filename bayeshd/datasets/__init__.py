@@ -5,7 +5,7 @@ from pathlib import Path
 from bayeshd.data import Counts, Samples
 from bayeshd.io import read_counts, read_samples
 
-__all__ = ["frets", "golub", "leukemia", "marks", "mite", "path", "twins"]
+__all__ = ["ecam", "frets", "golub", "leukemia", "marks", "mite", "path", "twins"]
 
 
 def path(name: str) -> Path:
@@ -66,3 +66,14 @@ def mite() -> Counts:
     The covariates are substrate density (`SubsDens`) and water content (`WatrCont`).
     """
     return read_counts(path("mite"), "Topo", ["SubsDens", "WatrCont"]).unadjusted()
+
+
+def ecam() -> Counts:
+    """Counts of 400 gut sequence variants in 126 stools of 31 infants (Bokulich et al. 2016).
+
+    The groups are the mode of `delivery`. Each `infant` was sampled repeatedly, so analyses need
+    ``clusters="infant"``. The metadata also hold `month`, `diet` and `sex`.
+    """
+    described = ["infant", "month", "diet", "sex"]
+    table = read_counts(path("ecam"), "delivery", described)
+    return Counts(table, covariates=described[1:]).unadjusted()
