@@ -19,7 +19,7 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _KEYWORDS = (
     "categorical|clusters|decimal|encoding|exclude|group|header_line|id_column|include|label|layer|"
     "long|metadata|metadata_encoding|metadata_sheet|missing|numeric|quantity|rank|reference|"
-    "formula|separator|sheet|strata|test|variables_in"
+    "depth|formula|separator|sheet|strata|test|variables_in"
 )
 # The library's messages name its Python arguments, and these are their counterparts here.
 _COUNTERPARTS = {
@@ -33,6 +33,8 @@ _COUNTERPARTS = {
     "data.select(groups=[...])": "--only LABEL --only LABEL",
     "clusters=False": "--no-clusters",
     "n_resamples=": "--resamples",
+    "relative_to ": "--relative-to ",
+    "the groups' column too, or drop the groups with data.regroup(None)": "the --group column too",
     "paired=": "--paired-by",
     "use Samples for": "drop --counts for",
 }
@@ -84,6 +86,11 @@ def compare(
     no_clusters: Annotated[bool, _flag("--no-clusters", "The rows are independent.")] = False,
     paired_by: Annotated[Text, _option("COLUMN", "Pair the groups' rows by subject.")] = None,
     reference: Annotated[Text, _option("LABEL", "The level that effects start from.")] = None,
+    sum_categories: Annotated[Text, _option("RANK", "Sum counts by rank or annotation.")] = None,
+    sum_rows: Annotated[Texts, _option("COLUMN", "Sum each donor's counts. Repeatable.")] = None,
+    prevalence: Annotated[float | None, _option("SHARE", "Drop categories in fewer rows.")] = None,
+    relative_to: Annotated[Texts, _option("NAME", "An unchanged category. Repeatable.")] = None,
+    depth: Annotated[int | None, _option("N", "The log scale's common depth.", min=1)] = None,
     html: Annotated[Output, _option("OUT", "Write a self-contained report.")] = None,
     table: Annotated[Output, _option("OUT", "Write the tests: .csv, .tsv or .xlsx.")] = None,
     effects: Annotated[Output, _option("OUT", "Write the table of variables, likewise.")] = None,
@@ -131,10 +138,9 @@ def compare(
     if clusters is not None and no_clusters:
         raise ValueError("Give --clusters or --no-clusters, not both.")
     terms = [] if formula is None else formula_columns(formula)
-    if paired_by is not None and counts:
-        if strata is not None:
-            raise ValueError("With --counts the pairs are the strata: drop --strata.")
-        strata, paired_by = [paired_by], None
+    of_counts = {"--sum-categories": sum_categories, "--sum-rows": sum_rows, "--prevalence": prevalence, "--relative-to": relative_to, "--depth": depth}
+    if not counts and (stray := [name for name, value in of_counts.items() if value is not None]):
+        raise ValueError(f"{stray[0]} needs --counts.")
     if id_column is not None and no_id_column:
         raise ValueError("Give --id-column or --no-id-column, not both.")
     if long is not None and wide:
@@ -152,7 +158,7 @@ def compare(
         long=False if wide else long,
         exclude=exclude,
         include=include,
-        categorical=[*(categorical or []), *(strata or []), *filter(None, [clusters, paired_by])],
+        categorical=[*(categorical or []), *(strata or []), *(sum_rows or []), *filter(None, [clusters, paired_by])],
         numeric=numeric,
         quantity=quantity,
         rank=rank,
@@ -171,6 +177,8 @@ def compare(
     )
     if only:
         data = data.select(groups=only)
+    if isinstance(data, bhd.Counts):
+        data = _pooled(data, sum_rows, sum_categories, prevalence)
     if formula is None and len(data.groups) < 2:
         raise ValueError(f"There is only one group, {data.groups[0]!r}. A comparison needs two.")
     given: dict[str, Any] = {
@@ -180,12 +188,22 @@ def compare(
         "clusters": False if no_clusters else clusters,
         "paired": paired_by,
         "reference": reference,
+        "relative_to": relative_to,
+        "depth": depth,
         "n_resamples": resamples,
         "n_jobs": jobs,
     }
     options = {name: value for name, value in given.items() if value is not None}
     method: Callable[..., Any] = bhd.compare_counts if counts else bhd.compare_means
     _deliver(method(data, rng=seed, progressbar=sys.stderr.isatty(), **options), outputs)
+
+
+def _pooled(data: "bhd.Counts", rows: Texts, categories: Text, prevalence: float | None) -> Any:
+    if rows:
+        data = data.sum_rows(rows)
+    if categories is not None:
+        data = data.sum_categories(categories)
+    return data if prevalence is None else data.keep_prevalent(prevalence)
 
 
 @app.command()
