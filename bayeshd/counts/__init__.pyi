@@ -27,3 +27,4 @@ from ._multinomial import zelterman as zelterman
 from ._topics.fit import fit_lda as fit_lda
 from ._topics.selection import choose_n_topics as choose_n_topics
 from ._topics.summary import summarize_topics as summarize_topics
+from .abundance import log_abundance as log_abundance

@@ -7,25 +7,28 @@ import numpy as np
 
 from bayeshd.core.options import check_positive
 from bayeshd.counts._dirichlet.table import Table, as_counts
+from bayeshd.counts.abundance import drawn_down, require_room
 from bayeshd.data import Samples
 from bayeshd.display.numbers import format_list
 
-MOST_CELLS = 500_000_000
 MOST_DEPTH_RATIO = 1.5
 
 
-def clr(data: Any, *, pseudocount: float = 0.5) -> Samples:
-    """The log of each count plus a pseudocount, less the mean of those logs in its row.
+def clr(data: Any, *, pseudocount: float | None = None, depth: int | None = None) -> Samples:
+    """`log_abundance` less the mean of its row: centred log ratios that are free of depth.
 
-    Names, groups and covariates carry over. All-zero rows have no composition, and are left out
-    with a warning. The value of a zero depends on the row's depth, so groups that differ in depth
-    alone differ after this transform, and a warning says so. `compare_counts` has no such fault.
+    Names, groups and metadata carry over. Rows that fall short of the depth are left out with a
+    warning.
 
     Parameters
     ----------
     data : Counts or table
-    pseudocount : float
-        May be 0 if no count is.
+    pseudocount : float, optional
+        Gives the classical transform, of the log of each count plus this; it may be 0 if no count
+        is. The value of a zero then depends on its row's total, so groups that differ in depth
+        alone differ after it.
+    depth : int, optional
+        As in `log_abundance`.
 
     Examples
     --------
@@ -33,15 +36,15 @@ def clr(data: Any, *, pseudocount: float = 0.5) -> Samples:
     array([[-2.3,  0. ,  2.3],
            [ 0. ,  0. ,  0. ]])
     """
+    if pseudocount is None:
+        return drawn_down(data, depth, "clr", centred=True)
+    if depth is not None:
+        raise ValueError("Give pseudocount= or depth=, not both.")
     table = Table.of(as_counts([data], "clr"), "clr", least_rows=1)
     data, rows = table.data, table.rows
     if pseudocount != 0 or table.counts.nnz < len(rows) * data.p:
         check_positive("pseudocount", pseudocount)
-    if len(rows) * data.p > MOST_CELLS:
-        raise ValueError(
-            f"The transform is dense, and is limited to {MOST_CELLS:,} cells. Drop rare "
-            "categories, or use compare_counts, which keeps the table sparse."
-        )
+    require_room(data, "clr")
     if table.empty_rows:
         message = (
             f"All-zero rows have no composition and were left out: {format_list(table.empty_rows)}."
@@ -52,14 +55,7 @@ def clr(data: Any, *, pseudocount: float = 0.5) -> Samples:
     logs += pseudocount
     np.log(logs, out=logs)
     logs -= logs.mean(axis=1, keepdims=True)
-    return Samples(
-        logs,
-        [data.groups[code] for code in table.codes] if data.groups else None,
-        list(data.covariates.columns),
-        variables=data.variables,
-        samples=data.samples[rows],
-        metadata=data.metadata.iloc[rows],
-    )
+    return data.select(rows=data.totals > 0).as_samples(logs)
 
 
 def _warn_of_depth(table: Table) -> None:
@@ -70,6 +66,6 @@ def _warn_of_depth(table: Table) -> None:
         warnings.warn(
             f"The groups' median totals range from {min(depths):,.0f} to {max(depths):,.0f}. The "
             "log ratio of a zero depends on the total, so tests of means can find a difference "
-            "that is depth alone. Use compare_counts.",
+            "that is depth alone. Leave pseudocount= out.",
             stacklevel=3,
         )

@@ -1,1 +1,1 @@
-"""`compare_counts`: composition of count tables between groups."""
+"""`compare_counts`: the composition of count tables under any design."""

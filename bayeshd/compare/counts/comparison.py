@@ -1,80 +1,76 @@
-"""Do groups of count samples differ in composition?"""
+"""Does the composition of count samples depend on groups, or on any other term?"""
 
-import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy.special import gammaln
 
-from bayeshd.compare.counts import posterior
-from bayeshd.compare.counts.contrast import Contrast, Units
-from bayeshd.compare.counts.permutation import PARTS, Permuted
 from bayeshd.compare.counts.result import CountComparison
-from bayeshd.core.options import check_positive, check_probability
-from bayeshd.core.permutations import design_codes
+from bayeshd.compare.counts.shares import ShareQuestion
+from bayeshd.core.options import check_choice, check_count, check_positive, check_probability
 from bayeshd.core.random import Seed, as_seed
-from bayeshd.core.resampling import N_RESAMPLES, Null, Options, calibrate_statistic
-from bayeshd.counts._dirichlet.moments import moment_concentration
-from bayeshd.counts._dirichlet.table import Array, Table, as_counts
-from bayeshd.results import BayesFactor, Sensitivity, TestResult
+from bayeshd.core.resampling import N_RESAMPLES, Null, Options
+from bayeshd.counts._dirichlet.table import as_counts, empty_notes
+from bayeshd.counts.responses import (
+    design_on,
+    reference_columns,
+    require_independent_rows,
+    shares_of,
+)
+from bayeshd.design import DesignOptions
+from bayeshd.linear.checks import confounder_notes
+from bayeshd.results.effects import CI_PROB
 
 METHOD = "compare_counts"
-SAME = "the groups have the same mean composition"
-DIFFERENT = "the groups differ in mean composition"
-MOST_GROUPS = 100
-PRIOR_SCALES = (1e-3, 10)
 
 
 def compare_counts(
     *data: Any,
+    formula: str | None = None,
+    test: Any = None,
+    reference: Any = None,
     strata: Any = None,
     clusters: Any = None,
-    reference: Hashable | None = None,
-    prior_scale: float = 0.25,
-    ci_prob: float = 0.89,
+    paired: Any = False,
+    relative_to: str | Sequence[str] | None = None,
+    depth: int | None = None,
+    prior_scale: float = 1.0,
+    ci_prob: float = CI_PROB,
     null: Null = "resampling",
     n_resamples: int = N_RESAMPLES,
     rng: Seed = None,
     n_jobs: int | None = None,
     progressbar: bool = True,
 ) -> CountComparison:
-    """Test whether two or more groups of count samples differ in composition, and in what.
+    """Ask whether the composition depends on groups or any other term, and in which categories.
 
-    H0 says that each category has the same expected share of a sample in every group. Depth and
-    overdispersion may differ under both hypotheses. The p-value combines three studentised
-    permutation tests on the rows' proportions. The Bayes factor weighs one shared composition
-    against shrunken log-fold changes, by a quasi-likelihood in which each group keeps its own
-    concentration; it does not assume that the counts are Dirichlet-multinomial.
+    H0 says that no category's expected share of a sample depends on the tested term. Depth and
+    overdispersion may depend on it under both hypotheses. The p-value combines three resampled
+    statistics of the shares. The Bayes factor weighs a quasi-likelihood for them, not a model of
+    the counts. Fold changes come from a second scale, `counts.log_abundance`, on first use.
 
     Parameters
     ----------
     *data
-        A `Counts` with groups, or one table of counts per group.
-    strata : str or sequence, optional
-        A covariate's name, or a label per row: batches, sites, or subjects who were sampled in
-        several groups. Groups are compared only within a stratum.
-    clusters : str or sequence, optional
-        Likewise, for repeated samples of one subject in one group. Each cluster counts once, with
-        the average of its rows' proportions.
-    reference : optional
-        The group against which fold changes are given; by default the first.
+        A `Counts`, or one table of counts per group.
+    formula, test, strata, clusters, paired
+        The design, as in `compare_means`.
+    reference : level or dict, optional
+        The level that changes are measured from; by default the first.
+    relative_to : str or list of str, optional
+        Categories that are known not to change, such as spike-ins. Fold changes are relative to
+        their geometric mean, and by default to the typical category.
+    depth : int, optional
+        That of `counts.log_abundance`. Shallower rows count towards the headline only.
     prior_scale : float
-        The prior median of the scale of the natural-log fold changes.
+        Multiplies the effect sizes that the priors expect.
     ci_prob : float
-        The least posterior probability of each interval, whether the categories are shrunk
-        together or taken one at a time.
+        The probability of the intervals in `.univariate` and `.effects`.
     null : {"resampling"}
     n_resamples : int
     rng : int or numpy.random.Generator, optional
     n_jobs : int, optional
     progressbar : bool
-
-    Returns
-    -------
-    CountComparison
-        With `pvalue`, `log_bf10`, the per-category table `effects`, and `plot_effects()`.
 
     Examples
     --------
@@ -86,177 +82,50 @@ def compare_counts(
     True
     """
     check_positive("prior_scale", prior_scale)
-    if not PRIOR_SCALES[0] <= prior_scale <= PRIOR_SCALES[1]:
-        raise ValueError(f"prior_scale must lie within {PRIOR_SCALES}, not {prior_scale!r}.")
     check_probability("ci_prob", ci_prob)
-    table = Table.of(as_counts(data, METHOD), METHOD)
-    groups = table.data.groups
-    stratum_codes, cluster_codes, notes = design_codes(table.data, strata, clusters)
-    table.require_groups(METHOD, cluster_codes)
-    if len(groups) > MOST_GROUPS:
-        raise ValueError(f"{METHOD} takes up to {MOST_GROUPS} groups, not {len(groups):,}.")
-    if reference is not None and reference not in groups:
-        raise ValueError(f"reference must be one of the groups {list(groups)}, not {reference!r}.")
-    baseline = 0 if reference is None else groups.index(reference)
-
-    units = Units.of(table, stratum_codes, cluster_codes)
-    contrasts = _each_against_the_rest(units, groups, baseline)
+    check_choice("null", null, ("resampling",))
+    whole = as_counts(data, METHOD)
+    totals, seen = whole.totals, np.asarray(whole.values.sum(axis=0)) > 0
+    if seen.sum() < 2:
+        raise ValueError(
+            f"{METHOD} needs counts in at least 2 categories, but they lie in {seen.sum()}. Rows "
+            "are samples; columns, categories."
+        )
+    if len(whole.groups) < 2 and formula is None:
+        raise ValueError(
+            f"{METHOD} needs at least two groups, but the data have only one group. Pass "
+            "Counts(table, group=...) or one table per group, or formula= to test something else."
+        )
+    if len(whole.groups) == whole.n == 2:
+        raise ValueError(
+            f"{METHOD} needs replicates. To compare two single count vectors, use counts.zelterman "
+            "or counts.plunkett_park."
+        )
+    if relative_to is not None:
+        reference_columns(relative_to, whole.variables, seen)
+    if depth is not None:
+        check_count("depth", depth, most=int(totals.max()))
+    asked = DesignOptions(formula, test, reference, strata, clusters, paired)
+    used, design = design_on(whole, asked, totals > 0)
+    require_independent_rows(used, design)
     seed = as_seed(rng)
     options = Options(null, n_resamples, seed, n_jobs, progressbar)
-    permuted = Permuted.of(units, contrasts, options)
-    resamples = "permutations" + " of clusters" * (clusters is not None)
-    resamples += " within strata" * (strata is not None)
-    test, *parts = _tests(table, permuted, null, resamples)
-
-    effects = {}
-    for code, label in enumerate(groups):
-        contrast = contrasts[0] if len(groups) == 2 else Contrast(units, code, baseline)
-        if code != baseline and contrast.is_estimable:
-            own = permuted if len(groups) == 2 else Permuted.of(units, [contrast], options)
-            effects[label] = _effects(
-                table, contrast, own.category_pvalues(n_jobs), prior_scale, ci_prob
-            )
-        elif code != baseline:
-            notes += (f"{label} shares too few strata with the reference to have fold changes.",)
+    question = ShareQuestion(shares_of(used), totals[totals > 0].astype(float), options, prior_scale)
+    headline, evidence, r_squared = question.ask(design)
+    empty = empty_notes(whole, totals > 0, seen)
     return CountComparison(
         title="Comparison of compositions",
-        test=test,
-        tests=tuple(parts),
-        bayes_factor=_bayes_factor(table, contrasts, prior_scale),
-        effects=_stack(effects, many_groups=len(groups) > 2),
-        group_summary=_group_summary(table, units),
-        reference=groups[baseline],
-        compared=tuple(effects),
+        test=headline,
+        tests=tuple(headline.details["parts"].values()),
+        bayes_factor=evidence,
+        r_squared=r_squared,
         ci_prob=ci_prob,
-        notes=(*table.notes, *notes, *_design_notes(units, table)),
+        notes=(*whole.notes, *empty, *design.notes, *confounder_notes(design)),
         seed=seed,
+        _data=whole,
+        _asked=asked,
+        _design=design,
+        _question=question,
+        _relative_to=relative_to,
+        _depth=depth,
     )
-
-
-def _each_against_the_rest(
-    units: Units, groups: Sequence[Hashable], baseline: int
-) -> list[Contrast]:
-    codes = [1 - baseline] if len(groups) == 2 else range(len(groups))
-    contrasts = [Contrast(units, code) for code in codes]
-    for contrast in contrasts:
-        if not contrast.is_estimable:
-            raise ValueError(
-                f"Group {groups[contrast.group]!r} cannot be compared within strata: that takes "
-                "two of its rows and two of other groups in strata that hold both. Merge strata, "
-                "or leave the group out with data.select(groups=[...])."
-            )
-    return contrasts
-
-
-def _tests(table: Table, permuted: Permuted, null: Null, resamples: str) -> list[TestResult]:
-    def result(method: str, statistic_name: str, column: Array) -> TestResult:
-        return TestResult(
-            method=method,
-            statistic=column[0],
-            statistic_name=statistic_name,
-            null_hypothesis=SAME,
-            alternative=DIFFERENT,
-            shape=table.shape,
-            assumptions=(f"independent {'clusters' if 'clusters' in resamples else 'rows'}",),
-            **calibrate_statistic(
-                null, column[0], analytic=None, resampled=lambda: (column[1:], resamples)
-            ),
-        )
-
-    names = [("Welch-type combined test on proportions", "combined score"), *PARTS]
-    columns = permuted.headline().T
-    return [result(*name, column) for name, column in zip(names, columns, strict=True)]
-
-
-def _bayes_factor(table: Table, contrasts: list[Contrast], prior_scale: float) -> BayesFactor:
-    scales = prior_scale * posterior.SENSITIVITY_FACTORS
-    many, one = posterior.log_bf_many(contrasts, scales), posterior.log_bf_one(contrasts, scales)
-    curves = {"average": np.logaddexp(many, one) - math.log(2), "many": many, "one": one}
-
-    def result(method: str, curve: str, alternative: str, **more: Any) -> BayesFactor:
-        return BayesFactor(
-            method=method,
-            log_bf10=curves[curve][len(scales) // 2],
-            null_hypothesis=SAME,
-            alternative=alternative,
-            shape=table.shape,
-            **more,
-        )
-
-    meanings = {"many": "many categories change their shares", "one": "one category changes"}
-    return result(
-        "Quasi-likelihood Bayes factor",
-        "average",
-        DIFFERENT,
-        components={k: result(f"Bayes factor for {k}", k, text) for k, text in meanings.items()},
-        sensitivity=Sensitivity("prior_scale", scales, curves),
-        priors={
-            "many": f"log-fold changes ~ Student t(4) x s, with s ~ half-Cauchy({prior_scale:g})",
-            "one": "a category picked in proportion to its share; its log-fold change ~ Student "
-            f"t(4) x {posterior.LONE_SCALE_FACTOR * prior_scale:g}",
-            "estimates": "as for many, but s is kept away from 0 and a tenth of the categories "
-            f"have s of at least {posterior.LARGE_SCALE:g}",
-            "intervals": "each spans the interval under that prior and the one under Student "
-            f"t(4) x {posterior.WIDE_SCALE:g}",
-        },
-        notes=(
-            "The Bayes factor rests on the groups' mean proportions and their dispersions, not on "
-            "a full model of the counts.",
-        ),
-        details={"redundancy": float(np.mean([contrast.redundancy for contrast in contrasts]))},
-    )
-
-
-def _effects(
-    table: Table, contrast: Contrast, pvalues: Array, prior_scale: float, ci_prob: float
-) -> pd.DataFrame:
-    changes = posterior.fold_changes(contrast, prior_scale, ci_prob)
-    values = [
-        *(table.widen(row[:-1], fill=row[-1]) for row in changes),
-        *table.widen(pvalues, fill=1.0),
-        *table.widen(contrast.observed.means[:, 0]),
-    ]
-    names = ["estimate", "lower", "upper", "pvalue", "adjusted_pvalue", "reference_share", "share"]
-    return pd.DataFrame(dict(zip(names, values, strict=True)), index=table.categories)
-
-
-def _stack(effects: dict[Hashable, pd.DataFrame], *, many_groups: bool) -> pd.DataFrame:
-    if not effects:
-        raise ValueError("No group shares enough strata with the reference. Change reference=.")
-    if not many_groups:
-        return next(iter(effects.values()))
-    keys = pd.Index(list(effects), tupleize_cols=False)
-    stacked = pd.concat(effects.values())
-    stacked.index = pd.MultiIndex.from_arrays(
-        [keys.repeat(len(stacked) // len(keys)), stacked.index], names=["group", "category"]
-    )
-    stacked["adjusted_pvalue"] = np.minimum(len(keys) * stacked["adjusted_pvalue"], 1)
-    return stacked
-
-
-def _group_summary(table: Table, units: Units) -> pd.DataFrame:
-    rows = [np.flatnonzero(table.codes == code) for code in range(len(table.data.groups))]
-    columns = {
-        "rows": [len(part) for part in rows],
-        "independent_units": np.bincount(units.codes),
-        "median_total": [np.median(table.totals[part]) for part in rows],
-        "concentration": [moment_concentration(table.counts[part]) for part in rows],
-    }
-    return pd.DataFrame(columns, pd.Index(table.data.groups, name="group", tupleize_cols=False))
-
-
-def _design_notes(units: Units, table: Table) -> list[str]:
-    notes = []
-    cells = np.bincount(units.strata * len(table.data.groups) + units.codes)
-    log_ways = gammaln(np.bincount(units.strata) + 1).sum() - gammaln(cells + 1).sum()
-    if log_ways < math.log(40):
-        notes.append(
-            f"The labels can be arranged in only {round(math.exp(log_ways))} ways, which limits "
-            "how small the p-value can be, whatever the data."
-        )
-    if len(units.codes) < len(table.rows):
-        notes.append(
-            f"The {len(table.rows):,} rows were averaged within {len(units.codes):,} clusters, "
-            "each of which counts once."
-        )
-    return notes

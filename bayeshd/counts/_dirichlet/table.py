@@ -104,13 +104,7 @@ class Table:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        empty: dict[str, list] = {"rows": self.empty_rows, "categories": self.empty_categories}
-        return self.data.notes + tuple(
-            f"All-zero {kind} carry no information and were set aside ({len(names):,}): "
-            f"{format_list(names)}."
-            for kind, names in empty.items()
-            if names
-        )
+        return self.data.notes + empty_notes(self.data, self.rows, self.columns)
 
     def shares(self) -> sparse.csr_array:
         """Each row divided by its total."""
@@ -124,19 +118,12 @@ class Table:
         wide[..., self.columns] = values
         return wide
 
-    def design(self, covariates: Sequence[str] | None, *, groups: bool) -> Regressors:
+    def design(self, covariates: Sequence[str] | None, **options: Any) -> Regressors:
         """The design matrix of the rows that hold counts."""
         data = self.data
         if len(self.rows) < data.n:
-            labels = [data.groups[code] for code in self.codes] if data.groups else None
-            data = Counts(
-                self.counts,
-                labels,
-                list(data.covariates.columns),
-                samples=data.samples[self.rows],
-                metadata=data.metadata.iloc[self.rows],
-            )
-        return regressors(data, covariates, groups=groups)
+            data = data.select(rows=data.totals > 0)
+        return regressors(data, covariates, **options)
 
     def require_groups(self, method: str, clusters: Codes | None = None) -> None:
         """Refuse data without two groups of two independent rows each."""
@@ -153,6 +140,20 @@ class Table:
                     f"{label!r} has {size}. To compare two single count vectors, use "
                     "counts.zelterman or counts.plunkett_park."
                 )
+
+
+def empty_notes(data: Counts, rows: Any, columns: Any) -> tuple[str, ...]:
+    """On the rows and the categories other than those given."""
+    empty = {
+        "rows": data.samples.delete(np.arange(data.n)[rows]).tolist(),
+        "categories": [data.variables[j] for j in np.delete(np.arange(data.p), columns)],
+    }
+    return tuple(
+        f"All-zero {kind} carry no information and were set aside ({len(names):,}): "
+        f"{format_list(names)}."
+        for kind, names in empty.items()
+        if names
+    )
 
 
 def ratio(numerator: Any, denominator: Any) -> Array:

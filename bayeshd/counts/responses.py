@@ -1,0 +1,186 @@
+"""Counts as tables for the linear engine to explain. A sparse table stays sparse."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayeshd.core.gram import Array
+from bayeshd.core.permutations import Codes
+from bayeshd.data import Counts
+from bayeshd.data.names import as_list, quote, require_name
+from bayeshd.design import Design, DesignOptions, Regressors, Rows, Units, make_design
+from bayeshd.design.algebra import recode, without
+from bayeshd.design.hypothesis import stack
+from bayeshd.design.pairing import subject_columns
+from bayeshd.linear.least_squares import NO_ROOM, Regression
+from bayeshd.linear.unlike import with_chance_effects
+from bayeshd.linear.study import MOST_CACHED_CELLS, Block, Response, Study
+from bayeshd.linear.subjects import require_subjects_used
+
+
+@dataclass(frozen=True, eq=False)
+class CountResponse(Response):
+    """One table, dense or sparse, less a `shift` for each row times each column's slope."""
+
+    shift: Array | None = None
+    slopes: Array | None = None
+
+    def take(self, columns: slice | Codes) -> Array:
+        values = dense(self.arrays[0][:, columns])
+        if self.shift is None or self.slopes is None:
+            return values
+        return values - self.shift[:, None] * self.slopes[columns]
+
+
+class CountStudy(Study):
+    """Counts have no missing cells, and their variances follow their means."""
+
+    @property
+    def has_missing(self) -> bool:
+        return False
+
+    @property
+    def spread_sample(self) -> tuple[Units, Block]:
+        """The null model's residuals, with no more of each effect than chance could have given.
+
+        A category that a group lacks has no residual there. That follows from its mean, and must
+        not make the group's rows seem precise in all the other categories. Weighted refits would
+        bring that back, so these residuals are taken as they are.
+        """
+        units, pilot = self.units, self.pilot
+        plain, nothing = Regression(units, np.ones(units.n)), units.tested[:, :0]
+        values = with_chance_effects(plain.fit(pilot.values), units.q)
+        values /= np.sqrt(plain.null_room.clip(NO_ROOM))[:, None]
+        spread = np.column_stack([units.spread, np.sum(plain.tested**2, axis=1)])
+        bare = replace(units, covariates=nothing, tested=nothing, strata=None, spread=spread)
+        return bare, pilot._replace(values=values)
+
+
+def dense(values: Any) -> Array:
+    return values.toarray() if sparse.issparse(values) else values
+
+
+def _dense_if_small(values: Any) -> Any:
+    return dense(values) if np.prod(values.shape) <= MOST_CACHED_CELLS else values
+
+
+def shares_of(data: Counts) -> Any:
+    """Each row over its total; a row of zeros stays so."""
+    values, totals = _dense_if_small(data.values), np.maximum(data.totals, 1)
+    if sparse.issparse(values):
+        return sparse.csr_array(sparse.diags_array(1 / totals) @ values)
+    return values / totals[:, None]
+
+
+def design_on(data: Counts, asked: DesignOptions, kept: Any) -> tuple[Counts, Design]:
+    """The rows where `kept` is true, and their design. Labels were given for all the rows."""
+    rows = Rows.of(data)
+    if kept.all():
+        return data, make_design(rows, asked)
+    part, whole = data.select(rows=kept), make_design(rows, asked)
+    if lost := [label for label in data.groups if label not in part.groups]:
+        raise ValueError(f"Group {quote(lost[0])} has no row with enough counts.")
+    # A pair that lost a row becomes a stratum of one, which the design sets aside.
+    labels: dict[str, Any] = {"paired": False}
+    for role in ("strata", "clusters"):
+        if (own := getattr(whole, role)) is not None:
+            named = own.columns and set(own.columns) <= set(data.metadata)
+            labels[role] = list(own.columns) if named else own.codes[kept]
+    design = make_design(Rows.of(part), asked._replace(**labels))
+    if whole.paired and whole.strata is not None and design.strata is not None:
+        design = replace(design, strata=replace(design.strata, source=whole.strata.source))
+    return part, replace(design, paired=whole.paired)
+
+
+def require_independent_rows(data: Counts, design: Design) -> None:
+    """Refuse rows that are repeated measures. Square roots keep one category from deciding."""
+    if subject_columns(design.rows):
+        response = CountResponse((shares_of(data) ** 0.5,))
+        if (study := CountStudy(design, response, "", "")).p:
+            require_subjects_used(study)
+
+
+def cluster_codes(data: Counts, predictor: Regressors, clusters: Any, rows: Codes) -> Codes | None:
+    """The independent units of a regression on these rows; None if they are the rows."""
+    if clusters is False:
+        return None
+    if clusters is None:
+        part = data.select(rows=np.isin(np.arange(data.n), rows)) if len(rows) < data.n else data
+        require_independent_rows(part, Design(Rows.of(part), predictor.terms, predictor.terms[:1]))
+        return None
+    codes = recode(Rows.of(data).factorize(clusters, "clusters")[0][rows])
+    full = np.linalg.matrix_rank(predictor.matrix)
+    products = predictor.matrix.T @ predictor.matrix
+    for code in range(codes.max() + 1):
+        own = predictor.matrix[codes == code]
+        if np.linalg.matrix_rank(products - own.T @ own, tol=1e-8 * len(codes)) < full:
+            row = Rows.of(data).where(int(rows[np.argmax(codes == code)]))
+            raise ValueError(
+                f"A coefficient rests on the single cluster of {row}, so its error cannot be "
+                "estimated. Each level needs two clusters, and the clusters' own column cannot "
+                "be a term: name the terms in formula=."
+            )
+    return codes
+
+
+def fold_change_response(
+    logs: sparse.csr_array, names: Sequence[str], design: Design, relative_to: Any
+) -> CountResponse:
+    """Log abundances less what they would show if they all changed as the reference does.
+
+    A small change b in a category's log abundance moves its mean value by b times its slope, the
+    mean of 1 - exp(-value), which is near one only if the category is common.
+    """
+    n, p = logs.shape
+    means = np.bincount(logs.indices, logs.data, p) / n
+    slopes = np.bincount(logs.indices, -np.expm1(-logs.data), p) / n
+    table = _dense_if_small(logs)
+    table = table.tocsc() if sparse.issparse(table) else table
+    if relative_to is None:
+        shift = _typical_change(table, slopes, design)
+    else:
+        columns = reference_columns(relative_to, names, slopes > 0)
+        shift = np.mean(dense(table[:, columns]) / slopes[columns], axis=1)
+    levels = np.log(np.where(means > 0, means, 1))
+    return CountResponse((table,), names, levels, shift - shift.mean(), slopes)
+
+
+def reference_columns(relative_to: Any, names: Sequence[str], seen: Any) -> Codes:
+    wanted = [require_name(name, names, "category") for name in as_list(relative_to)]
+    columns = np.unique(pd.Index(names).get_indexer(wanted))
+    if not columns.size:
+        raise ValueError("relative_to must name at least one category.")
+    if (absent := columns[~seen[columns]]).size:
+        raise ValueError(f"relative_to names {quote(names[absent[0]])}, which no row holds.")
+    return columns
+
+
+def _typical_change(table: Any, slopes: Array, design: Design) -> Array:
+    """The fitted values of a category whose every coefficient is the median one.
+
+    The tested coefficients come last, as the independent units estimate them.
+    """
+    columns, units = stack(design.terms, design.rows.n), design.units
+    columns = columns - columns.mean(axis=0)
+    shift = np.zeros(len(columns))
+    if design.hypothesis.adjusted_for or design.hypothesis.higher.size:
+        shift = columns @ _medians(np.linalg.pinv(columns) @ table, slopes)
+    estimator = np.linalg.pinv(without(units.nuisance, units.tested))
+    for step in reversed(units.steps):
+        estimator = estimator @ step
+    rest = _medians(estimator @ table, slopes) - estimator @ shift
+    return shift + design.hypothesis.tested @ rest
+
+
+def _medians(coefficients: Array, slopes: Array) -> Array:
+    """Each row's median of coefficient over slope. A category weighs its slope squared."""
+    medians, seen = [], slopes > 0
+    for row in coefficients[:, seen] / slopes[seen]:
+        distinct, which = np.unique(row.round(12), return_inverse=True)
+        mass = np.bincount(which, slopes[seen] ** 2)
+        medians.append(np.interp(mass.sum() / 2, np.cumsum(mass) - mass / 2, distinct))
+    return np.array(medians)
