@@ -1,10 +1,14 @@
 """What `fit_dm_mixture` returns."""
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
+from bayeshd.counts._dirichlet.rising import log_rising
+from bayeshd.counts._dirichlet.table import as_counts
 from bayeshd.data import Shape
 from bayeshd.display.numbers import format_list, format_number
 from bayeshd.display.page import Page, Section
@@ -77,6 +81,30 @@ class MixtureFit(Result):
     def laplace(self) -> float:
         """Minus the log of the Laplace approximation to the evidence."""
         return float(self.evidence.loc[self.n_components, "laplace"])
+
+    def predict(self, new: Any) -> pd.DataFrame:
+        """New rows' probabilities of each component. Categories are matched by name, if any."""
+        data, names = as_counts([new], "predict"), self.alpha.columns
+        if data.has_names and (odd := sorted(set(data.variables) ^ set(names))):
+            raise ValueError(
+                f"The new rows and the fit have different categories, such as {odd[0]!r}. Add "
+                "missing ones with counts of zero, and leave out new ones with data.select."
+            )
+        if data.p != len(names):
+            raise ValueError(f"The fit has {len(names):,} categories, but the rows {data.p:,}.")
+        counts = (data.select(variables=list(names)) if data.has_names else data).to_sparse()
+        known = self.alpha.to_numpy().any(axis=0)
+        if unseen := names[~known & (counts.sum(axis=0) > 0)].tolist():
+            message = f"No fitted row held {format_list(unseen)}, so those counts were not used."
+            warnings.warn(message, stacklevel=2)
+        cells = counts[:, np.flatnonzero(known)].tocoo()
+        logs = [
+            np.bincount(cells.row, log_rising(alpha[cells.col], cells.data), data.n)
+            - log_rising(alpha.sum(), cells.sum(axis=1))
+            for alpha in self.alpha.to_numpy()[:, known]
+        ]
+        scores = np.transpose(logs) + np.log(self.weights.to_numpy().clip(1e-300))
+        return pd.DataFrame(softmax(scores, axis=1), data.samples, self.weights.index)
 
     def to_frame(self) -> pd.DataFrame:
         """One row per component."""

@@ -8,16 +8,19 @@ from scipy.special import chdtrc
 
 from bayeshd.core.options import check_choice
 from bayeshd.core.permutations import design_codes, indicators, permutations
-from bayeshd.core.random import Seed
+from bayeshd.core.random import Seed, as_seed
 from bayeshd.core.resampling import N_RESAMPLES, Null, Options, batch_size_for, calibrate_statistic
 from bayeshd.counts._dirichlet.fit import require_mixed_rows, starting_point, warn_unless
 from bayeshd.counts._dirichlet.likelihood import Likelihood
 from bayeshd.counts._dirichlet.moments import moment_concentration
 from bayeshd.counts._dirichlet.table import Array, Codes, Table, as_counts
+from bayeshd.data import Counts
 from bayeshd.results import TestResult
 
 METHOD = "dirichlet_multinomial_test"
 MAX_ITER = 300
+# NumPy draws without replacement only from fewer items.
+MOST_TO_DRAW_EXACTLY = 1e9
 TOLERANCE = 1e-7
 # Small batches keep the many arrays of a Newton step in the processor's cache.
 ARRAYS_PER_STEP = 64
@@ -32,6 +35,7 @@ def dirichlet_multinomial_test(
     statistic: Literal["likelihood_ratio", "wald"] = "likelihood_ratio",
     strata: Any = None,
     clusters: Any = None,
+    match_depths: bool = True,
     null: Null = "resampling",
     n_resamples: int = N_RESAMPLES,
     rng: Seed = None,
@@ -40,9 +44,8 @@ def dirichlet_multinomial_test(
 ) -> TestResult:
     """Test that two or more groups of rows come from one Dirichlet-multinomial.
 
-    The likelihood ratio tests equal alpha, so it also reacts to a difference in dispersion alone
-    and, since real rows are not quite Dirichlet-multinomial, to one in depth. To ask about
-    composition, use `compare_counts`.
+    The likelihood ratio tests equal alpha, so it also reacts to a difference in dispersion alone.
+    To ask about composition, use `compare_counts`.
 
     Parameters
     ----------
@@ -53,6 +56,10 @@ def dirichlet_multinomial_test(
         its overdispersion, as the R package HMP does.
     strata, clusters : str or sequence, optional
         Labels move only within strata, and the rows of a cluster move together.
+    match_depths : bool
+        First thin the rows at random, as little as gives every group the same distribution of
+        totals. Real rows are not quite Dirichlet-multinomial, so without this the test rejects
+        for depth alone. False gives the published statistic, which does not depend on `rng`.
     null : {"resampling", "analytic"}
         Permutations, or the chi-squared law, which is invalid when some categories are rare.
     n_resamples, rng, n_jobs, progressbar
@@ -61,15 +68,22 @@ def dirichlet_multinomial_test(
     --------
     >>> import bayeshd as bhd
     >>> test = bhd.counts.dirichlet_multinomial_test(bhd.datasets.mite(), n_resamples=99, rng=0)
-    >>> round(test.statistic, 2), test.pvalue
-    (343.52, 0.01)
+    >>> test.pvalue
+    0.01
     """
     check_choice("statistic", statistic, ("likelihood_ratio", "wald"))
-    table = Table.of(as_counts(data, METHOD), METHOD)
+    table, rng = Table.of(as_counts(data, METHOD), METHOD), as_seed(rng)
     *design, notes = design_codes(table.data, strata, clusters)
+    notes = (*table.notes, *notes)
     if null == "analytic" and (strata is not None or clusters is not None):
         raise ValueError('The chi-squared law ignores strata and clusters. Use null="resampling".')
     table.require_groups(METHOD, design[1])
+    if match_depths and (thinned := _at_matched_depths(table, rng)) is not table:
+        kept, table = thinned.totals.sum() / table.totals.sum(), thinned
+        notes += (
+            f"To match the groups' depths, the rows were thinned at random to {kept:.0%} of their "
+            f"counts. The statistic depends on that draw, which rng={rng} repeats.",
+        )
     require_mixed_rows(table, METHOD)
     is_ratio, n_groups = statistic == "likelihood_ratio", len(table.data.groups)
     compute, batch_size = (_likelihood_ratio if is_ratio else _wald)(table, n_groups)
@@ -91,9 +105,9 @@ def dirichlet_multinomial_test(
         shape=table.shape,
         assumptions=(
             f"independent {'rows' if clusters is None else 'clusters'}",
-            "Dirichlet-multinomial rows, or row totals that are alike in all groups",
+            *["Dirichlet-multinomial rows, or row totals that are alike in all groups"] * (not match_depths),
         ),
-        notes=(*table.notes, *notes, *[ANALYTIC_NOTE] * (null == "analytic" and is_ratio)),
+        notes=(*notes, *[ANALYTIC_NOTE] * (null == "analytic" and is_ratio)),
         details={"df": df},
         **calibrate_statistic(
             null,
@@ -102,6 +116,28 @@ def dirichlet_multinomial_test(
             resampled=permuted,
         ),
     )
+
+
+def _at_matched_depths(table: Table, seed: int) -> Table:
+    """Each row is thinned to the least total that any group has at the row's own quantile."""
+    totals, targets = table.totals, table.totals.copy()
+    members = [np.flatnonzero(table.codes == code) for code in range(len(table.data.groups))]
+    for rows in members:
+        rows = rows[np.argsort(totals[rows], kind="stable")]
+        places = (np.arange(len(rows)) + 0.5) / len(rows)
+        quantiles = [np.quantile(totals[other], places, method="hazen") for other in members]
+        targets[rows] = np.min(quantiles, axis=0).round()
+    if (targets >= totals).all():
+        return table
+    counts, generator = table.counts.copy(), np.random.default_rng([seed, 1])
+    for row in np.flatnonzero(targets < totals):
+        cells = counts.data[counts.indptr[row] : counts.indptr[row + 1]]
+        if totals[row] < MOST_TO_DRAW_EXACTLY:
+            cells[:] = generator.multivariate_hypergeometric(cells, int(targets[row]))
+        else:
+            cells[:] = generator.binomial(cells, targets[row] / totals[row])
+    left = Table.of(Counts(counts), METHOD)
+    return Table(table.data, left.counts, table.rows[left.rows], table.columns[left.columns])
 
 
 def _likelihood_ratio(table: Table, n_groups: int) -> tuple[Callable[[Codes], Array], int]:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from bayeshd.counts._dirichlet.regression_solver import Regression
-from bayeshd.counts._dirichlet.table import Array
+from bayeshd.counts._dirichlet.table import Array, Codes
+from bayeshd.design.algebra import rows_of
 
 RIDGE = 1e-9
 MOST_LEVERAGE = 0.9
@@ -16,7 +17,7 @@ class Uncertainty:
     two sides is factored. Arrays are categories by terms by a factor's columns.
     """
 
-    def __init__(self, model: Regression, coefficients: Array) -> None:
+    def __init__(self, model: Regression, coefficients: Array, clusters: Codes | None) -> None:
         design = model.design
         score, curvature, coupling = model.derivatives(coefficients)
         blocks = np.einsum("ij,ia,ib->jab", curvature, design, design, optimize=True)
@@ -27,8 +28,12 @@ class Uncertainty:
         left, singular, _ = np.linalg.svd(coupled, full_matrices=False)
         left *= singular / np.sqrt(np.maximum(1 - singular**2, 1e-16))
         self._joint = self._own @ left.reshape(*white.shape[:2], -1)
-        leverage = np.clip(curvature.T * np.sum(white**2, axis=1), 0, MOST_LEVERAGE)
-        pulls = (score.T / (1 - leverage))[:, None, :] * white
+        if clusters is None:
+            leverage = np.clip(curvature.T * np.sum(white**2, axis=1), 0, MOST_LEVERAGE)
+            pulls = (score.T / (1 - leverage))[:, None, :] * white
+        else:
+            steps = (_pull(white[:, :, i], score[i], curvature[i]) for i in rows_of(clusters))
+            pulls = np.concatenate(list(steps), axis=2)
         self._influence = self._own @ pulls + self._joint @ (left.T @ pulls.reshape(len(left), -1))
 
     def model_errors(self, transform: Array) -> Array:
@@ -36,8 +41,20 @@ class Uncertainty:
         return np.hypot(*(_norms(transform, part) for part in (self._own, self._joint)))
 
     def jackknife_errors(self, transform: Array) -> Array:
-        """The same without that assumption, from one Newton step for each row left out."""
+        """The same without that assumption, from one Newton step for each unit left out."""
         return _norms(transform, self._influence)
+
+    def centred_errors(self, transform: Array, weights: Array) -> tuple[Array, Array]:
+        """The larger of the two, for coefficients less their weighted mean, and for that mean."""
+        own = _norms(transform, self._own) ** 2
+        shared = own @ weights**2
+        centred, mean = [], []
+        for part in (self._joint, self._influence):
+            average = np.tensordot(weights, part, 1)[None]
+            centred.append(_norms(transform, part - average) ** 2)
+            mean.append(_norms(transform, average)[:, 0] ** 2)
+        assumed = centred[0] + own * (1 - 2 * weights) + shared[:, None]
+        return np.maximum(assumed, centred[1]) ** 0.5, np.maximum(mean[0] + shared, mean[1]) ** 0.5
 
     def wald_statistics(self, coefficients: Array) -> Array:
         """For each term, the statistic for no effect on any category."""
@@ -48,6 +65,13 @@ class Uncertainty:
             left, singular, _ = np.linalg.svd(joint, full_matrices=False)
             statistics.append(z @ z - np.sum((z @ left) ** 2 * singular**2 / (1 + singular**2)))
         return np.maximum(statistics, 0)
+
+
+def _pull(white: Array, score: Array, curvature: Array) -> Array:
+    """A cluster's summed score, over the share of the information that the other rows hold."""
+    leverages, axes = np.linalg.eigh((white * curvature.T[:, None]) @ white.mT)
+    along = axes.mT @ (white @ score.T[:, :, None])
+    return axes @ (along / (1 - leverages.clip(0, MOST_LEVERAGE))[:, :, None])
 
 
 def _norms(transform: Array, factor: Array) -> Array:

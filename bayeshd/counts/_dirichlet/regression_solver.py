@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -31,6 +32,20 @@ class Penalty:
     def excess(self, gradient: Array) -> Array:
         """For each term at zero, how much harder the likelihood pulls than the penalty holds."""
         return np.linalg.norm(np.maximum(np.abs(gradient) - self.lasso, 0), axis=1) - self.group
+
+
+class Slopes(NamedTuple):
+    """Coefficients as each category's `own`, plus a part that is `common` to all in a term.
+
+    The common part moves only the concentration, and is never penalised.
+    """
+
+    own: Array
+    common: Array
+
+    @property
+    def total(self) -> Array:
+        return self.own + self.common[:, None]
 
 
 class Regression:
@@ -72,13 +87,13 @@ class Regression:
         )
         return np.tile(information**-0.5, (len(coefficients), 1))
 
-    def maximise(self, start: Array, penalty: Penalty, max_iter: int) -> tuple[Array, bool]:
+    def maximise(self, start: Slopes, penalty: Penalty, max_iter: int) -> tuple[Slopes, bool]:
         """The coefficients and whether they converged. Whole terms enter and leave between runs."""
-        coefficients, converged = start.copy(), False
-        active = start.any(axis=1)
+        coefficients, common, converged = start.own.copy(), start.common, False
+        active = coefficients.any(axis=1)
         active[0] = True
-        for run in range(2 * len(start) + 1):
-            gradient = self.kernel_and_gradient(coefficients)[1]
+        for run in range(2 * len(common) + 1):
+            gradient = self.kernel_and_gradient(Slopes(coefficients, common).total)[1]
             entering = ~active & (penalty.excess(gradient) > 1e-6)
             if run and not entering.any():
                 break
@@ -86,22 +101,22 @@ class Regression:
             if penalty.group:
                 pull = np.sign(gradient) * np.maximum(np.abs(gradient) - penalty.lasso, 0)
                 coefficients[entering] = 0.01 * (pull / np.abs(pull).max(initial=1e-300))[entering]
-            coefficients[active], converged = self._run(coefficients, active, penalty, max_iter)
+            (coefficients, common), converged = self._run(Slopes(coefficients, common), active, penalty, max_iter)
             if penalty.group:
                 leaving = np.linalg.norm(coefficients, axis=1) < 1e-5
                 leaving[0] = False
                 coefficients[leaving], active[leaving] = 0, False
-        return coefficients, converged
+        return Slopes(coefficients, common), converged
 
     def _run(
-        self, start: Array, active: Mask, penalty: Penalty, max_iter: int
-    ) -> tuple[Array, bool]:
+        self, begun: Slopes, active: Mask, penalty: Penalty, max_iter: int
+    ) -> tuple[Slopes, bool]:
         """L-BFGS-B. A penalised β is β⁺ - β⁻, both bounded at 0, so that zeros are exact.
 
-        Each free term has one more variable, added to all its categories. That moves only the
-        concentration, which large counts fix far less tightly than the composition.
+        The common parts have their own unit, since large counts fix the concentration far less
+        tightly than the composition.
         """
-        units, full = self._step_sizes(start)[active], np.zeros(start.shape)
+        start, units = begun.own, self._step_sizes(begun.total)[active]
         is_split = bool(penalty.lasso or penalty.group)
         signs = np.array([1.0, -1.0][: 1 + is_split])[:, None, None]
         first = np.maximum(signs * start[active], 0) if is_split else start[active][None]
@@ -109,21 +124,21 @@ class Regression:
         upper = np.full(first.shape, np.inf)
         first[:, 0], lower[0, 0], upper[1:, 0] = 0, -np.inf, 0
         first[0, 0] = start[0]
-        free, common_unit = 1 if is_split else len(units), len(self._cells[0]) ** -0.5
-        offset = self.kernel_and_gradient(start)[0]
+        free, common_unit = len(start), len(self._cells[0]) ** -0.5
+        offset = self.kernel_and_gradient(begun.total)[0]
 
-        def unpack(flat: Array) -> tuple[Array, Array]:
+        def unpack(flat: Array) -> tuple[Slopes, Array]:
             parts = flat[free:].reshape(first.shape) * units
-            coefficients = (signs * parts).sum(axis=0)
-            coefficients[:free] += common_unit * flat[:free, None]
-            return coefficients, parts[:, 1:].sum(axis=0)
+            own = np.zeros(start.shape)
+            own[active] = (signs * parts).sum(axis=0)
+            return Slopes(own, begun.common + common_unit * flat[:free]), parts[:, 1:].sum(axis=0)
 
         def objective(flat: Array) -> tuple[float, Array]:
-            full[active], sizes = unpack(flat)
-            kernel, gradient = self.kernel_and_gradient(full)
+            slopes, sizes = unpack(flat)
+            kernel, gradient = self.kernel_and_gradient(slopes.total)
             norms = np.sqrt(np.sum(sizes**2, axis=1, keepdims=True) + SMOOTHING**2)
             slope = -signs * gradient[active]
-            common = common_unit * slope[0, :free].sum(axis=1)
+            common = -common_unit * gradient.sum(axis=1)
             slope[:, 1:] += penalty.lasso + penalty.group * sizes / norms
             cost = penalty.lasso * sizes.sum() + penalty.group * norms.sum()
             return offset - kernel + cost, np.append(common, slope * units)

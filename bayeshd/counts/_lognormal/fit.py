@@ -16,6 +16,7 @@ from bayeshd.counts._lognormal.result import PoissonLogNormalFit
 from bayeshd.counts._lognormal.separation import unbounded_coefficients
 from bayeshd.counts._lognormal.solution import Solution
 from bayeshd.counts._lognormal.starts import fit_low_rank
+from bayeshd.counts.responses import cluster_codes
 from bayeshd.data import Counts
 from bayeshd.display.numbers import format_list
 from bayeshd.results import ConvergenceWarning
@@ -30,6 +31,9 @@ NEGLIGIBLE_VARIANCE = 1e-3
 def fit_poisson_lognormal(
     data: Any,
     *,
+    formula: str | None = None,
+    reference: Any = None,
+    clusters: Any = None,
     offset: Any = "total",
     rank: int | None = None,
     covariance: Literal["full", "diagonal", "low_rank"] | None = None,
@@ -44,21 +48,26 @@ def fit_poisson_lognormal(
 ) -> PoissonLogNormalFit:
     """Fit counts that are Poisson given correlated normal log abundances.
 
-    Rows are independent. Each latent cell is approximated by its own normal law, and the evidence
+    Each latent cell is approximated by its own normal law, and the evidence
     lower bound (ELBO) is maximised, as in Chiquet, Mariadassou and Robin (2021). The fit is
     deterministic. `bayeshd.models.poisson_lognormal` is the same model without the approximation.
 
     Parameters
     ----------
     data : Counts or table
+    formula, reference
+        The terms, as in `compare_counts`.
+    clusters : str, sequence or False, optional
+        The independent units, such as subjects. The jackknife leaves out whole ones.
     offset : "total", str, array or None
-        The log row total; the log of the named covariate; log efforts by row or by cell; or none.
+        The log of the sampling effort: as values, by row or by cell, or taken from the row totals
+        or from a named column of efforts. Values that the totals show to be unlogged are refused.
     rank : int, optional
         Makes the covariance this many shared factors plus a diagonal. Use it when p > n.
     covariance : {"full", "diagonal", "low_rank"}, optional
         By default full, or low rank if `rank` is given.
     covariates : sequence of str, optional
-        The covariates of `data` to adjust for; by default all of them.
+        Without a formula, the covariates to adjust for; by default all of them.
     groups : bool
         Whether the groups of `data` have their own means.
     ci_prob : float
@@ -86,7 +95,8 @@ def fit_poisson_lognormal(
         check_count("n_starts", n_starts, most=1000)
     check_positive("tol", tol)
     check_probability("ci_prob", ci_prob)
-    data, design, problem = prepare(data, offset, covariates, groups, MOST_CELLS)
+    data, design, problem = prepare(data, offset, covariates, groups, MOST_CELLS, formula=formula, reference=reference)
+    units = cluster_codes(data, design, clusters, np.arange(data.n))
     rank = choose_structure(data, covariance, rank, MOST_FULL_VARIABLES)
     if absent := _names(data, ~problem.counts.any(axis=0)):
         raise ValueError(
@@ -105,7 +115,7 @@ def fit_poisson_lognormal(
         notes.append(_why_unsettled(solution.n_iter, max_iter))
         warnings.warn(notes[-1], ConvergenceWarning, stacklevel=2)
     refit = partial(
-        refit_without_folds, problem, rank, solution, n_jobs=n_jobs, progressbar=progressbar
+        refit_without_folds, problem, rank, solution, units, n_jobs=n_jobs, progressbar=progressbar
     )
     return PoissonLogNormalFit(
         elbo=float(solution.elbo),
@@ -114,6 +124,7 @@ def fit_poisson_lognormal(
         n_iter=solution.n_iter,
         offset=describe_offset(offset),
         ci_prob=ci_prob,
+        n_units=data.n if units is None else int(units.max()) + 1,
         notes=tuple(notes),
         _data=data,
         _design=design,

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from bayeshd.core.parallel import parallel_map
+from bayeshd.core.permutations import Codes
 from bayeshd.core.resampling import jackknife_error
 from bayeshd.counts._lognormal.factor import fit_factor
 from bayeshd.counts._lognormal.full import fit_full
@@ -25,16 +26,18 @@ def refit_without_folds(
     problem: Problem,
     rank: int | None,
     whole: Solution,
+    clusters: Codes | None,
     *,
     max_iter: int,
     tol: float,
     n_jobs: int | None,
     progressbar: bool,
 ) -> list[Parameters]:
-    """The parameters with each fold of rows left out. The folds are the same in every call."""
-    n, small = len(problem.counts), problem.counts.size <= SMALL_TABLE_CELLS
+    """The parameters with each fold of units left out. The folds are the same in every call."""
+    units = np.arange(len(problem.counts)) if clusters is None else clusters
+    n, small = int(units.max()) + 1, problem.counts.size <= SMALL_TABLE_CELLS
     n_folds = min(n, FOLDS_OF_SMALL_TABLE if small else FOLDS_OF_LARGE_TABLE)
-    folds = np.random.default_rng(0).permutation(n) % n_folds
+    folds = np.random.default_rng(0).permutation(n)[units] % n_folds
 
     def refit(fold: int) -> Parameters:
         kept = folds != fold

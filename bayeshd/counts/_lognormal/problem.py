@@ -12,12 +12,15 @@ from scipy.special import gammaln
 from bayeshd.core.options import check_choice, check_count
 from bayeshd.data import Counts
 from bayeshd.design import Regressors, regressors
+from bayeshd.design.algebra import basis, without
 from bayeshd.display.numbers import format_list
 
 type Array = NDArray[np.float64]
 
 MOST_RANK = 100
 WIDEST_OFFSET_RANGE = 40.0
+# A likelihood ratio of 100, which Jeffreys calls decisive.
+DECISIVE = np.log(100)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +45,9 @@ class Problem:
 
 
 def prepare(
-    table: Any, offset: Any, covariates: Sequence[str] | None, groups: bool, most_cells: int
+    table: Any, offset: Any, covariates: Sequence[str] | None, groups: bool, most_cells: int, **terms: Any
 ) -> tuple[Counts, Regressors, Problem]:
-    """Check the arguments that the fit and the model have in common."""
+    """Check the arguments that the fit and the model have in common. `terms` may hold a formula."""
     data = table if isinstance(table, Counts) else Counts(table)
     if data.n * data.p > most_cells:
         raise ValueError(
@@ -58,11 +61,12 @@ def prepare(
         )
     if not data.totals.any():
         raise ValueError("Every count is zero, so there is nothing to fit.")
-    log_effort = _log_effort(data, offset)
-    if covariates is None and isinstance(offset, str):
+    efforts = log_effort(data, offset)
+    if covariates is None and terms.get("formula") is None and isinstance(offset, str):
         covariates = [name for name in data.covariates.columns if name != offset]
-    design = regressors(data, covariates, groups=groups)
-    return data, design, Problem(data.to_dense().astype(float), log_effort, design.matrix)
+    design = regressors(data, covariates, groups=groups, **terms)
+    _require_right_scale(data, offset, efforts, design.matrix)
+    return data, design, Problem(data.to_dense().astype(float), efforts, design.matrix)
 
 
 def choose_structure(
@@ -109,7 +113,8 @@ def describe_offset(offset: Any) -> str:
     return "none" if offset is None else "as supplied"
 
 
-def _log_effort(data: Counts, offset: Any) -> Array:
+def log_effort(data: Counts, offset: Any) -> Array:
+    """The offset itself: n by 1, or n by p."""
     if offset is None:
         return np.zeros((data.n, 1))
     if isinstance(offset, str):
@@ -132,6 +137,32 @@ def _log_effort(data: Counts, offset: Any) -> Array:
             f"±{2 * WIDEST_OFFSET_RANGE:g}). Pass np.log(effort)."
         )
     return values
+
+
+def _require_right_scale(data: Counts, offset: Any, logs: Array, predictors: Array) -> None:
+    """Refuse efforts that were logged twice or not at all.
+
+    Row totals grow in proportion to the true effort. The other reading must explain them
+    decisively better than this one does, and than no offset does.
+    """
+    is_name, filled = isinstance(offset, str), data.totals > 0
+    if offset is None or (is_name and offset == "total") or (not is_name and logs.min() <= 0):
+        return
+    other = np.exp(logs) if is_name else np.log(logs)
+    span, totals = basis(predictors[filled]), np.log(data.totals[filled])
+    given, rival, neither = (
+        np.sum(without(span, totals - x[filled].mean(axis=1)) ** 2) + 1e-12
+        for x in (logs, other, 0 * logs)
+    )
+    log_ratio = (filled.sum() - span.shape[1]) / 2 * np.log(given / rival)
+    if rival < neither - 1e-9 and log_ratio > DECISIVE:
+        raise ValueError(
+            f"The column {offset!r} holds logarithms already: the row totals follow its "
+            "exponential. A named column must hold the effort itself. Pass its values as offset=."
+            if is_name
+            else "offset is the log of the effort, but these values are the effort itself: the row "
+            "totals are proportional to them. Pass np.log(effort), or the name of its column."
+        )
 
 
 def _aligned(data: Counts, offset: Any) -> Any:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from bayeshd.core.options import check_count
 from bayeshd.counts._lognormal.jackknife import attenuation, intervals, without_shrinkage
 from bayeshd.counts._lognormal.ordination import Ordination
 from bayeshd.counts._lognormal.pairs import Correlations, pair_index
-from bayeshd.counts._lognormal.problem import Array, choose_columns
+from bayeshd.counts._lognormal.problem import Array, choose_columns, log_effort
 from bayeshd.counts._lognormal.solution import Parameters, Solution
 from bayeshd.counts._lognormal.starts import leading_axes
 from bayeshd.data import Counts, Shape
@@ -52,6 +52,7 @@ class PoissonLogNormalFit(Result):
     n_iter: int
     offset: str
     ci_prob: float
+    n_units: int
     notes: tuple[str, ...]
     _data: Counts
     _design: Regressors
@@ -141,7 +142,7 @@ class PoissonLogNormalFit(Result):
                 "call counts.summarize_correlations(posterior, partial=True)."
             ) from None
 
-    @cached_property
+    @property
     def effects(self) -> pd.DataFrame:
         """Each coefficient with its jackknife interval. p-values are adjusted within each term."""
         transform = self._design.to_original
@@ -155,6 +156,22 @@ class PoissonLogNormalFit(Result):
             [self._design.names, self._data.variables], names=["term", "variable"]
         )
         return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
+
+    def predict(self, new: Any, *, offset: Any = None) -> pd.DataFrame:
+        """The expected counts of new rows, given as `Counts` or as a table of their covariates.
+
+        `offset` is as in the fit. Without one they are per unit of effort.
+        """
+        parameters, rows = self._solution.parameters, new
+        logs = self._design.for_rows(new) @ parameters.coefficients + parameters.variances / 2
+        if not isinstance(new, Counts):
+            if isinstance(offset, str) and offset == "total":
+                raise ValueError('offset="total" needs Counts. Pass the log of each row\'s total.')
+            frame = pd.DataFrame(new)
+            rows = Counts(pd.DataFrame(1, frame.index, self._data.variables), variables=self._data.variables, metadata=frame)
+        elif np.ndim(offset) == 2:
+            rows = new.select(variables=self._data.variables)
+        return pd.DataFrame(np.exp(logs + log_effort(rows, offset)), rows.samples, self._data.variables)
 
     def correlations(
         self, variables: Sequence[str] | None = None, *, partial: bool = False
@@ -241,8 +258,10 @@ class PoissonLogNormalFit(Result):
 
     def report(self) -> str:
         """A sentence to paste into a paper."""
+        clusters = f", in {self.n_units:,} clusters" * (self.n_units < self.shape.n)
         return (
-            f"A Poisson log-normal model ({self.shape}; covariance: {self._structure}; offset: "
+            f"A Poisson log-normal model ({self.shape}{clusters}; covariance: "
+            f"{self._structure}; offset: "
             f"{self.offset}; terms: {format_list(self._design.names, 12)}) was fitted by "
             f"variational approximation{'' if self.converged else ', which did not converge'}, "
             f"with an evidence lower bound of {self.elbo:,.2f}."
