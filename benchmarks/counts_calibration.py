@@ -1,22 +1,22 @@
-"""Level, power and coverage of the count tests: python -m benchmarks.counts_calibration [runs]."""
+"""Level and power of the count tests: python -m benchmarks.counts_calibration [runs]."""
 
 import math
 import sys
+import warnings
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 import bayeshd as bhd
 
 N_RESAMPLES = 99
+SEED = 7
 LEVEL = 0.05
 EVIDENCE = math.log(3)
 
 type Scenario = Callable[[np.random.Generator], tuple[bhd.Counts, dict]]
-type Change = Callable[[np.random.Generator], tuple[bhd.Counts, np.ndarray, np.ndarray]]
 
 
 def zipf(p: int, exponent: float = 1.0) -> np.ndarray:
@@ -98,8 +98,29 @@ def spiked(
     return sequenced([first, second], rng), {}
 
 
+def confounded(
+    data: bhd.Counts, covariate: str, rng: np.random.Generator
+) -> tuple[bhd.Counts, dict]:
+    """Labels that depend on a real covariate, and on nothing else."""
+    values = data.metadata[covariate].to_numpy()
+    labels = (values - values.mean()) / values.std() + rng.normal(size=data.n) > 0
+    return data.regroup(labels), {"formula": f"~ {covariate} + group", "clusters": False}
+
+
+def shuffled_subjects(
+    data: bhd.Counts, rng: np.random.Generator, formula: str = "~ month + group", test: str = ""
+) -> tuple[bhd.Counts, dict]:
+    """Whole infants of ecam, dealt at random to two groups."""
+    infants = data.factorize("infant", "clusters")[0]
+    labels = pd.Categorical(rng.permutation(infants.max() + 1)[infants] % 2 == 1, ordered=True)
+    return data.regroup(labels), {"formula": formula, "clusters": "infant"} | (
+        {"test": test} if test else {}
+    )
+
+
 def scenarios() -> tuple[dict[str, Scenario], dict[str, Scenario]]:
     twins, mite, base = bhd.datasets.twins(), bhd.datasets.mite(), zipf(100)
+    ecam = bhd.datasets.ecam()
     subjects, pairs = np.repeat(range(16), 4), np.repeat(range(15), 2)
     clustered = partial(nested, option="clusters", blocks=subjects, labels=subjects // 8)
     paired = partial(nested, option="strata", blocks=pairs, labels=np.tile([0, 1], 15))
@@ -126,6 +147,20 @@ def scenarios() -> tuple[dict[str, Scenario], dict[str, Scenario]]:
         "16 subjects x 4 rows, clusters=": clustered,
         "15 pairs, strata=": paired,
         "two uneven batches, strata=": batched,
+        "twins, 3 rows and 3": partial(blended, twins, (3, 3), (1, 1)),
+        "three groups, concentration 10, 50, 200": partial(
+            simulated,
+            sizes=(15,) * 3,
+            concentrations=(10, 50, 200),
+            depths=(2000,) * 3,
+            shares=(base,) * 3,
+        ),
+        "mite, labels follow water": partial(confounded, mite, "WatrCont"),
+        "ecam, labels follow age": partial(confounded, ecam, "month"),
+        "ecam, infants shuffled": partial(shuffled_subjects, ecam),
+        "the same, interaction with age": partial(
+            shuffled_subjects, ecam, formula="~ month * group", test="month:group"
+        ),
     }
     alternatives = {
         "3 categories x 2": partial(simulated, shares=(base, changed(base, slice(5, 8), 2))),
@@ -148,78 +183,48 @@ def scenarios() -> tuple[dict[str, Scenario], dict[str, Scenario]]:
     return nulls, alternatives
 
 
-def rates(scenario: Scenario, runs: int) -> str:
-    rng, rows = np.random.default_rng(0), []
-    for seed in range(runs):
+def outcomes(scenario: Scenario, runs: int, seed: int = SEED) -> np.ndarray:
+    """The shares of runs with p ≤ 0.05, and with BF10 > 3."""
+    rng, rows = np.random.default_rng(seed), []
+    for run in range(runs):
         data, options = scenario(rng)
-        result = bhd.compare_counts(data, **options, n_resamples=N_RESAMPLES, rng=seed)
-        flagged = result.effects["adjusted_pvalue"].min() <= LEVEL
-        rows.append([result.pvalue <= LEVEL, flagged, result.log_bf10 > EVIDENCE, result.log_bf10])
-    *shares, _ = np.mean(rows, axis=0)
-    return "".join(f"{value:>10.3f}" for value in shares) + f"{np.median(rows, axis=0)[3]:>10.1f}"
-
-
-def scaled(
-    fold: float | None, count: int, n: int, rng: np.random.Generator, real: bhd.Counts | None = None
-) -> tuple[bhd.Counts, np.ndarray, np.ndarray]:
-    """Data, true log-fold changes, and which `count` of the commonest categories were scaled.
-
-    Without a `fold`, their log factors are normal with SD 0.5. Real rows serve as a population.
-    """
-    first = zipf(100)[None] if real is None else real.values / real.totals[:, None]
-    picked = np.argsort(-first.mean(axis=0))[rng.choice(max(count, 20), count, replace=False)]
-    second = first.copy()
-    second[:, picked] *= fold or rng.lognormal(0, 0.5, count)
-    second /= second.sum(axis=1, keepdims=True)
-    if real is None:
-        data, _ = simulated(rng, (n, n), shares=(first[0], second[0]))
-    else:
-        data = sequenced([rng.choice(rows, n) for rows in (first, second)], rng)
-    return data, np.log(second.mean(axis=0) / first.mean(axis=0)), picked
-
-
-def changes() -> dict[str, Change]:
-    twins, mite = bhd.datasets.twins(), bhd.datasets.mite()
-    return {
-        "3 categories x 2": partial(scaled, 2, 3, 20),
-        "3 categories x 1/4": partial(scaled, 0.25, 3, 20),
-        "3 categories x 2, n = 5, 5": partial(scaled, 2, 3, 5),
-        "all categories, SD 0.5": partial(scaled, None, 100, 20),
-        "twins, 3 categories x 2": partial(scaled, 2, 3, 20, real=twins),
-        "twins, 3 categories x 2, n = 100, 100": partial(scaled, 2, 3, 100, real=twins),
-        "mite, 3 categories x 4": partial(scaled, 4, 3, 20, real=mite),
-    }
-
-
-def coverage(change: Change, runs: int) -> np.ndarray:
-    """Of the scaled categories, of all, and of the five that look strongest; the first's width."""
-    rng, rows = np.random.default_rng(0), []
-    for _ in range(runs):
-        data, truth, picked = change(rng)
-        effects = bhd.compare_counts(data, n_resamples=1, rng=0).effects
-        estimate, lower, upper = effects[["estimate", "lower", "upper"]].to_numpy().T
-        covered, width = (lower <= truth) & (truth <= upper), upper - lower
-        strongest = np.argsort(np.abs(estimate) / width)[-5:]
-        shares = [covered[part].mean() for part in (picked, slice(None), strongest)]
-        rows.append([*shares, np.median(width[picked])])
+        result = bhd.compare_counts(
+            data, **options, n_resamples=N_RESAMPLES, rng=run, progressbar=False
+        )
+        rows.append([result.pvalue <= LEVEL, result.log_bf10 > EVIDENCE])
     return np.mean(rows, axis=0)
 
 
-def reliability(runs: int) -> pd.DataFrame:
-    """How often H1 was true, by its posterior probability. A true Bayes factor makes them equal."""
-    rng, base, rows = np.random.default_rng(0), zipf(50), []
-    for run in range(runs):
-        logs, is_h1 = np.zeros(len(base)), run % 2
-        if run % 4 == 1:
-            logs = min(0.25 * abs(rng.standard_cauchy()), 2) * rng.standard_t(4, len(base))
-        elif run % 4 == 3:
-            logs[rng.choice(len(base), p=base)] = rng.standard_t(4)
-        other = base * np.exp(logs)
-        data, _ = simulated(rng, concentrations=(30, 100), shares=(base, other / other.sum()))
-        rows.append([expit(bhd.compare_counts(data, n_resamples=1, rng=0).log_bf10), is_h1])
-    table = pd.DataFrame(rows, columns=["stated", "true"])
-    bins = table.groupby(pd.cut(table["stated"], [0, 0.25, 0.5, 0.75, 0.95, 1]), observed=True)
-    return bins.mean().assign(tables=bins.size()).round(2)
+def depth_rates(runs: int) -> dict[str, float]:
+    """False rejections when half of 60 twins rows keep a share of their reads."""
+    rng, twins, rows = np.random.default_rng(SEED), bhd.datasets.twins(), []
+    quick = {"n_resamples": 19, "rng": rng, "progressbar": False}
+    for _ in range(runs):
+        some = twins.select(rows=rng.permutation(twins.n) < 60)
+        half, tenth = (thinned(some, 30, keep, rng)[0] for keep in (0.5, 0.1))
+        with warnings.catch_warnings(action="ignore"):
+            tests = {
+                "clr, half": bhd.means.omnibus(bhd.counts.clr(half), **quick),
+                "clr, a tenth": bhd.means.omnibus(bhd.counts.clr(tenth), **quick),
+                "likelihood ratio, a tenth": bhd.counts.dirichlet_multinomial_test(tenth, **quick),
+            }
+        rows.append({name: test.pvalue <= LEVEL for name, test in tests.items()})
+    return pd.DataFrame(rows).mean().to_dict()
+
+
+def regression_rates(runs: int) -> dict[str, float]:
+    """Runs with any discovery among ecam's 20 commonest variants, once infants are shuffled."""
+    rng, ecam, rows = np.random.default_rng(SEED), bhd.datasets.ecam(), []
+    common = ecam.select(variables=ecam.variables[:20])
+    common = common.select(rows=common.totals > 0)
+    fits = bhd.counts.fit_dm_regression, partial(bhd.counts.fit_poisson_lognormal, rank=0)
+    for _ in range(runs):
+        data, options = shuffled_subjects(common, rng)
+        tables = [
+            fit(data, **options, progressbar=False).effects.loc["group[True]"] for fit in fits
+        ]
+        rows.append([table["adjusted_pvalue"].min() <= LEVEL for table in tables])
+    return dict(zip(("Dirichlet-multinomial", "log-normal"), np.mean(rows, axis=0), strict=True))
 
 
 def vector_rates(p: int, totals: tuple[int, int], runs: int) -> str:
@@ -238,22 +243,12 @@ def vector_rates(p: int, totals: tuple[int, int], runs: int) -> str:
 
 def main(runs: int) -> None:
     print(f"compare_counts, {runs} runs of {N_RESAMPLES} permutations")
-    print(f"{'':<42}  p ≤ 0.05  category  BF10 > 3  log BF10")
-    nulls, alternatives = scenarios()
-    for name, scenario in nulls.items():
-        print(f"{name:<42}{rates(scenario, runs)}", flush=True)
-    for name, scenario in alternatives.items():
-        print(f"{name:<42}{rates(scenario, runs // 4)}", flush=True)
-    print(f"{'Coverage of 89% intervals':<42}   changed       all  strongest     width")
-    for name, change in changes().items():
-        figures = "".join(f"{value:>10.2f}" for value in coverage(change, runs // 4))
-        print(f"{name:<42}{figures}", flush=True)
-    print(f"Probability of H1, with half the tables from each prior\n{reliability(2 * runs)}")
-    rng, twins = np.random.default_rng(0), bhd.datasets.twins()
-    tables = [thinned(twins, 140, 0.05, rng)[0] for _ in range(20)]
-    test = partial(bhd.counts.dirichlet_multinomial_test, n_resamples=19, rng=rng)
-    rejected = sum(test(table).pvalue <= LEVEL for table in tables)
-    print(f"dirichlet_multinomial_test, half of twins thinned to 5%: {rejected} of 20 rejected")
+    print(f"{'':<46}p ≤ 0.05  BF10 > 3")
+    for cases, count in zip(scenarios(), (runs, runs // 2), strict=True):
+        for name, scenario in cases.items():
+            print(f"{name:<44}", *(f"{x:>9.3f}" for x in outcomes(scenario, count)), flush=True)
+    print("Depth alone:", depth_rates(runs // 2))
+    print("Regressions with clusters=:", regression_rates(runs // 10))
     print("Two vectors: resampled X², G, Zelterman, Plunkett-Park, Chan; the first four analytic;")
     print("BF10 > 3 with the default priors and with Dirichlet(1)")
     for p, totals in ((20, (500, 500)), (1000, (500, 500)), (10_000, (500, 2000))):

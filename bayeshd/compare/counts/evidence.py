@@ -17,7 +17,7 @@ from bayeshd.results.bayes import CHOSEN, SCALE_FACTORS, log_mean_exp
 
 CAVEAT = "weighs a quasi-likelihood for the mean shares, not a model of the counts"
 MEANINGS = {"many": "many categories change their shares", "one": "one category changes its share"}
-MOST_ROWS_FOR_DIMENSION = 200
+MOST_ROWS_FOR_DIMENSION = 100
 GRID_POINTS = 48
 # With this many degrees of freedom F's law is that of χ².
 KNOWN_VARIANCE = 1e9
@@ -62,7 +62,9 @@ def log_many(statistics: ShareStatistics, scales: Array) -> Array:
     if units.blocks is not None:
         parts, room = np.bincount(units.blocks, parts), np.ones(units.count)
     # Rows that agree exactly are still uncertain by their counting noise.
-    least = units.q * model.noise.mean() * (model.plain @ weights) * units.n / len(model.noise) / 100
+    least = (
+        units.q * model.noise.mean() * (model.plain @ weights) * units.n / len(model.noise) / 100
+    )
     expected = max(parts.sum(), least, 1e-300)
     dimension = _dimension(statistics, span, lengths)
     top = units.q * dimension

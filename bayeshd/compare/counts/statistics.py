@@ -28,7 +28,7 @@ MOST_LEVERAGE = 0.1
 # Single precision is twice as fast. A deviance keeps three decimals in it up to this quasi-count.
 LEAST_CELLS_FOR_SINGLE = 50_000
 MOST_COUNT_FOR_SINGLE = 5000
-RESAMPLES_PER_BATCH = 256
+RESAMPLES_PER_BATCH = 512
 TILE_CELLS = 2**15
 
 
@@ -63,9 +63,11 @@ class ShareStatistics:
         # What the nuisance and the subjects make of the variance that independent rows would give.
         independent = np.maximum(size - n * model.plain**2, ROUNDING * size) / (n - 1)
         independent *= np.sum(self._on_rows(design.scheme.observed.T) ** 2) / units.q
-        self._design_effects = left * self.varies / (units.df + units.q) / independent
-        dispersions = model.noise.mean() + model.rows.mean() * model.categories
-        dispersions = np.maximum(self._design_effects * dispersions, model.noise.mean())
+        effects, noise = left * self.varies / (units.df + units.q) / independent, model.noise.mean()
+        # They cannot take away the counting noise.
+        beyond = effects * model.categories + np.minimum(effects - 1, 0) * noise / model.rows.mean()
+        self._by_category = np.array([np.maximum(effects, 1), np.maximum(beyond, 0)])
+        dispersions = np.array([noise, model.rows.mean()]) @ self._by_category
         counts = model.means * n / 2 / dispersions
         relative = (counts / (counts + 3)) ** 2 / (dispersions * model.means)
         self.weights = self.varies * np.array([np.ones(len(left)), relative / relative.max()])
@@ -93,7 +95,11 @@ class ShareStatistics:
     def _own_terms(self) -> list[Kernel | Array]:
         """For each weighting, the hollow kernel or else the units' variances."""
         units, leverages = self.units, np.sum(self.units.nuisance**2, axis=1)
-        if units.n > MOST_ROWS_FOR_KERNEL and units.blocks is None and leverages.max() < MOST_LEVERAGE:
+        if (
+            units.n > MOST_ROWS_FOR_KERNEL
+            and units.blocks is None
+            and leverages.max() < MOST_LEVERAGE
+        ):
             return [self.lengths(units.nuisance, w) / (1 - leverages) for w in self.weights]
         grams = (dense((self.table * w) @ self.table.T) for w in self.weights)
         return [Kernel(gram, units.nuisance, units.blocks) for gram in grams]
@@ -103,7 +109,9 @@ class ShareStatistics:
         """Tested columns by single contrasts: each level, or cell, against the rest."""
         if self.units.q == 1:
             return np.ones((1, 1))
-        cells = np.hstack([t.prior_columns(self.design.rows.n) for t in self.design.hypothesis.terms])
+        cells = np.hstack(
+            [t.prior_columns(self.design.rows.n) for t in self.design.hypothesis.terms]
+        )
         directions = self.design.scheme.observed.T @ self.units.reduce(cells)
         lengths = np.linalg.norm(directions, axis=0)
         return directions[:, lengths > 1e-8 * lengths.max()]
@@ -129,22 +137,19 @@ class ShareStatistics:
         half = np.abs(rows).sum(axis=1, keepdims=True).clip(1e-100) / 2
         by_row = np.column_stack([np.ones(len(model.noise)), model.noise, model.rows])
         positive, squares = np.maximum(rows, 0) ** 2 @ by_row, rows**2 @ by_row
-        sides = np.maximum([positive, squares - positive] / half**2, 1e-30)
+        sides = np.maximum([positive, squares - positive] / half**2, 1e-18)
         pulls = sides[:, :, :1] / sides[:, :, :1].sum(axis=0) / half.clip(1e-10) * [[[1]], [[-1]]]
-        by_category = self._design_effects * np.array([np.ones_like(model.plain), model.categories])
         sides, pulls, by_category, plain = (
-            x.astype(self._dtype) for x in (sides[:, :, 1:], pulls, by_category, model.plain)
+            x.astype(self._dtype) for x in (sides[:, :, 1:], pulls, self._by_category, model.plain)
         )
         result, step = np.empty_like(scores), max(1, TILE_CELLS // scores.shape[1])
         for some in (slice(start, start + step) for start in range(0, len(scores), step)):
             means = pulls[:, some] * scores[some]
             means += plain
-            np.maximum(means, 1e-30, out=means)
-            variances = sides[:, some] @ by_category
-            np.maximum(variances, sides[:, some, :1], out=variances)
-            counts = means / variances
-            common = (counts[0] + counts[1]) / (1 / variances[0] + 1 / variances[1])
-            means /= common
+            np.maximum(means, 1e-20, out=means)
+            exposures = np.reciprocal(sides[:, some] @ by_category)
+            counts = means * exposures
+            means *= (exposures[0] + exposures[1]) / (counts[0] + counts[1])
             counts *= np.log(means, out=means)
             np.add(counts[0], counts[1], out=result[some])
         result *= 2 * self.varies.astype(self._dtype)
