@@ -45,7 +45,7 @@ def compare(*arguments):
         (["--clusters", "cage"], {"clusters": "cage"}),
         (["--paired-by", "tube"], {"paired": "tube"}),
         (["--counts", "--reference", "b"], {"reference": "b"}),
-        (["--counts", "--paired-by", "tube"], {"strata": "tube"}),
+        (["--counts", "--paired-by", "tube"], {"paired": "tube"}),
     ],
 )
 def test_the_command_gives_the_library_result(table, capsys, arguments, options):
@@ -171,3 +171,22 @@ def test_help_loads_no_numerical_library():
     assert "typer" in done.stderr
     assert "numpy" not in done.stderr
     assert "pandas" not in done.stderr
+
+
+def test_counts_are_summed_filtered_and_adjusted_as_in_python(capsys):
+    ecam = bhd.datasets.ecam().sum_rows("infant").keep_prevalent(0.5)
+    expected = bhd.compare_counts(ecam, formula="~ sex + delivery", relative_to="asv0", **OPTIONS)
+    arguments = ["compare", str(bhd.datasets.path("ecam")), *QUICK[2:], "--group", "delivery"]
+    arguments += ["--formula", "~ sex + delivery", "--exclude", "month", "--sum-rows", "infant"]
+    arguments += ["--prevalence", "0.5", "--relative-to", "asv0", "--effects", "taxa.csv"]
+    assert main([*arguments, "--counts"]) == 0
+    np.testing.assert_allclose(pd.read_csv("taxa.csv")["estimate"], expected.effects["estimate"])
+    assert main(arguments) == 1
+    assert "--sum-rows needs --counts" in capsys.readouterr().err
+
+
+def test_categories_are_summed_by_rank(table, capsys):
+    names = dict(zip(NAMES, [f"k__B;p__{x};g__{j}" for j, x in enumerate("xxyyz")], strict=True))
+    table.rename(columns=names).to_csv("data.csv", index=False)
+    assert compare("--counts", "--sum-categories", "phylum") == 0
+    assert "p = 3" in capsys.readouterr().out

@@ -36,7 +36,7 @@ def log_abundance(data: Any, *, depth: int | None = None) -> Samples:
 
     Examples
     --------
-    >>> log_abundance([[0, 1, 9], [0, 10, 90]]).values.round(2)
+    >>> log_abundance([[0, 1, 9], [0, 10, 90]], depth=10).values.round(2)
     array([[0.  , 0.69, 2.3 ],
            [0.  , 0.59, 2.3 ]])
     """

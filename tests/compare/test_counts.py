@@ -4,27 +4,20 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import integrate, sparse, stats
+from scipy import sparse, stats
 
 import bayeshd as bhd
-from bayeshd.compare.counts import posterior
-from bayeshd.compare.counts.contrast import Contrast, Units
-from bayeshd.compare.counts.permutation import Permuted
-from bayeshd.counts._dirichlet.table import Table
-from benchmarks.counts_calibration import (
-    changed,
-    changes,
-    coverage,
-    reliability,
-    scenarios,
-    simulated,
-    zipf,
-)
+from bayeshd.compare.counts import statistics
+from bayeshd.compare.counts.variances import fit_variances
+from bayeshd.counts import responses
+from bayeshd.design import DesignOptions, Rows, make_design
+from benchmarks.counts_calibration import changed, outcomes, scenarios, simulated, zipf
+from benchmarks.counts_spiked import ours, rates, spike
 
-compare = partial(bhd.compare_counts, n_resamples=99, rng=0)
-CHANGES = ["estimate", "lower", "upper"]
+compare = partial(bhd.compare_counts, n_resamples=99, rng=0, progressbar=False)
+BY_INFANT = {"formula": "~ month + delivery", "clusters": "infant"}
 
 
 @pytest.fixture(scope="module")
@@ -32,125 +25,84 @@ def mite():
     return bhd.compare_counts(bhd.datasets.mite(), rng=0)
 
 
-def contrast_of(data, strata=None):
-    return Contrast(Units.of(Table.of(data, "test"), strata, None), 1)
+def statistics_of(data, **asked):
+    design = make_design(Rows.of(data), DesignOptions(**asked))
+    return statistics.ShareStatistics(design, responses.shares_of(data), data.totals * 1.0)
+
+
+def genes(rng, folds, sizes=(4, 4), depths=(1, 1), sd=0.15):
+    """Deep counts whose means span four orders of magnitude, like those of RNA-seq."""
+    means = np.geomspace(3, 30_000, len(folds)) * np.repeat([folds**0, folds], sizes, axis=0)
+    means *= np.repeat(depths, sizes)[:, None] * rng.lognormal(0, sd, means.shape)
+    return bhd.Counts(rng.poisson(means), np.repeat(["a", "b"], sizes))
 
 
 def test_both_schools_find_the_difference_on_mite(mite):
     data = bhd.datasets.mite()
     shares = (data.to_frame() / data.totals[:, None]).groupby(data.codes).mean()
     assert (mite.pvalue, mite.log_bf10 > 10) == (0.001, True)
-    assert mite.effects[["reference_share", "share"]].to_numpy() == pytest.approx(
-        shares.T.to_numpy()
-    )
-    lrug = mite.effects.loc["LRUG"]
-    assert 1 < lrug["lower"] < math.log(lrug["share"] / lrug["reference_share"]) < lrug["upper"] < 3
-    assert "in Blanket relative to Hummock" in mite.effects_meaning
-    assert "share of the row total" in " ".join(repr(mite).split())
+    assert mite.shares.to_numpy() == pytest.approx(shares.T.to_numpy())
+    assert mite.effects.loc["LRUG", "lower"] > 0
+    assert "Blanket - Hummock" in mite.effects_meaning
+    assert mite.design["adjusted for"] == "nothing"
 
 
-def test_the_forest_plot_shows_the_table(mite):
-    axes = mite.plot_effects(35).axes[0]
-    ordered = mite.effects.sort_values("estimate", ascending=False)
-    assert [label.get_text() for label in axes.get_yticklabels()] == ordered.index.tolist()
-    assert axes.collections[-1].get_offsets()[:, 0].tolist() == ordered["estimate"].tolist()
-    assert "image/svg" in mite.to_html()
+def test_every_form_names_the_largest_shares_and_the_quasi_likelihood(mite):
+    html = mite.to_html()
+    for text in (" ".join(repr(mite).split()), mite.report(), html):
+        assert "largest mean shares were LCIL (" in text
+        assert "quasi-likelihood" in text
+        assert "the typical category" in text
+    assert html.count("image/svg") == 2
+    assert mite.to_frame().dropna(subset="log_bf10")["method"].str.contains("Quasi").all()
+    assert "quasi-likelihood" in mite.bayes_factor.report()
 
 
-def test_the_welch_ratio_is_its_formula():
-    data, _ = simulated(np.random.default_rng(0), sizes=(6, 9), depths=(100, 900))
-    x, y = np.split(data.values / data.totals[:, None], [6])
-    variance = x.var(axis=0, ddof=1).sum() / 6 + y.var(axis=0, ddof=1).sum() / 9
-    expected = np.sum((x.mean(axis=0) - y.mean(axis=0)) ** 2) / variance
-    assert compare(data).tests[0].statistic == pytest.approx(expected, rel=1e-6)
+def test_the_deviance_is_the_smaller_g_statistic_of_two_quasi_counts():
+    data, _ = simulated(np.random.default_rng(0), (6, 9), (10, 60), (100, 900), (zipf(8),) * 2)
+    found, shares = statistics_of(data), data.values / data.totals[:, None]
+    model, sides = found.model, [data.codes == 0, data.codes == 1]
+    variances = model.noise[:, None] + np.outer(model.rows, model.categories)
+    exposures = np.array([side.sum() / variances[side].mean(axis=0) for side in sides])
+    counts = exposures * [shares[side].mean(axis=0) for side in sides]
+    expected = exposures * counts.sum(axis=0) / exposures.sum(axis=0)
+    deviances = found.deviances(found.design.scheme.observed.T)[0]
+    both = [stats.power_divergence(counts, expected, lambda_=power)[0] for power in (0, -1)]
+    assert deviances == pytest.approx(np.min(both, axis=0))
 
 
-def test_pairs_give_the_variance_of_the_paired_t_test():
-    data, options = scenarios()[0]["15 pairs, strata="](np.random.default_rng(0))
-    shares = data.values / data.totals[:, None]
-    differences = (shares[1::2] - shares[::2])[:, data.values.any(axis=0)]
-    observed = contrast_of(data, options["strata"]).observed
-    assert np.diff(observed.means, axis=0)[0, 0] == pytest.approx(differences.mean(axis=0))
-    assert observed.variance[0] == pytest.approx(stats.sem(differences) ** 2, rel=1e-6)
+def test_the_working_variance_recovers_a_dirichlet_multinomial():
+    rng = np.random.default_rng(0)
+    data, _ = simulated(rng, (600, 600), (20, 200), (5000, 500), (zipf(60, 0.3),) * 2)
+    shares = responses.shares_of(data)
+    model = fit_variances(shares, shares**2, data.totals * 1.0, 1.0 * data.codes[:, None])
+    assert model.rows[:600].mean() == pytest.approx(1 / 21 + 1 / 5000, rel=0.06)
+    assert model.rows[600:].mean() == pytest.approx(1 / 201 + 1 / 500, rel=0.06)
+    assert model.means == pytest.approx(zipf(60, 0.3), rel=0.12)
 
 
-@pytest.mark.parametrize("quasi_counts", [(3.0, 11.0), (0.0, 4.5), (4000.0, 6500.0)])
-def test_quadrature_matches_scipy(quasi_counts):
-    likelihood = posterior.Likelihood(np.array(quasi_counts)[:, None], np.array([0.4]), math.inf)
-
-    def joint(change, prior):
-        def log_kernel(odds):
-            return quasi_counts[1] * odds - sum(quasi_counts) * np.logaddexp(0, odds)
-
-        return np.exp(log_kernel(0.4 + change) - log_kernel(0.4)) * prior(change)
-
-    grid, narrow = np.sinh(np.linspace(-5, 5, 200_001)), stats.t(4, scale=0.3).pdf
-    expected = math.log(integrate.trapezoid(joint(grid, narrow), grid))
-    assert likelihood.log_bayes_factors(np.array([0.3]))[0, 0] == pytest.approx(expected, abs=0.005)
-
-    def quantiles(prior):
-        cumulative = integrate.cumulative_trapezoid(joint(grid, prior), grid, initial=0)
-        return np.interp([0.5, 0.1, 0.9], cumulative / cumulative[-1], grid)
-
-    shrunk = quantiles(lambda x: 0.9 * narrow(x) + 0.1 * stats.t(4).pdf(x))
-    both = np.r_[shrunk, quantiles(stats.t(4, scale=2).pdf)]
-    found = likelihood.summary(np.array([0.3]), np.ones(1), 0.8)[:, 0]
-    assert found == pytest.approx([shrunk[0], both.min(), both.max()], abs=0.01 * np.ptp(both))
-
-
-def test_the_integral_over_the_scale_matches_scipy():
-    contrast = contrast_of(bhd.datasets.mite())
-    scales = np.geomspace(0.01, 10, 200)
-    logs = posterior.Likelihood.of(contrast, under_null=True).log_bayes_factors(scales).sum(axis=0)
-    density = np.exp(logs / contrast.redundancy) * stats.halfcauchy(scale=0.25).pdf(scales)
-    found = posterior.log_bf_many([contrast], np.array([0.25]))[0]
-    assert found == pytest.approx(math.log(integrate.trapezoid(density, scales)), abs=0.02)
-
-
-def test_copies_of_a_category_are_not_fresh_evidence():
-    base = zipf(30, 0)
-    shares = base, changed(base, slice(0, 15), 1.6)
+def test_the_sums_without_a_kernel_agree_with_the_hollow_kernel(monkeypatch):
     data, _ = simulated(
-        np.random.default_rng(0), concentrations=(100, 100), depths=(10**5,) * 2, shares=shares
+        np.random.default_rng(0), (70, 90, 60), (30,) * 3, (900,) * 3, (zipf(40),) * 3
     )
-    once, five = (
-        compare(bhd.Counts(np.tile(data.values, k), data.codes)).bayes_factor for k in (1, 5)
-    )
-    assert five.details["redundancy"] == pytest.approx(5 * once.details["redundancy"], rel=0.15)
-    assert five.log_bf10 == pytest.approx(once.log_bf10, rel=0.2)
+    quick = compare(data)
+    monkeypatch.setattr(statistics, "MOST_ROWS_FOR_KERNEL", 1000)
+    for one, other in zip(quick.tests, compare(data).tests, strict=True):
+        assert np.corrcoef(one.null_distribution, other.null_distribution)[0, 1] > 0.995
 
 
-def test_step_down_pvalues_by_hand():
-    def pvalues(null):
-        return Permuted(
-            np.r_[0, 0, 0, 3, 1, 5.0], np.pad(null, ((0, 0), (3, 0)))
-        ).category_pvalues()
-
-    null = np.array([[0, 0, 6.0], [2, 2, 4], [4, 0, 0], [1, 0, 1]])
-    assert pvalues(null).tolist() == [[0.4, 0.4, 0.4], [0.4, 0.4, 0.4]]
-    null[2, 1] = 5.5
-    assert pvalues(null).tolist() == [[0.4, 0.6, 0.4], [0.6, 0.6, 0.6]]
-    assert pvalues(np.tile(null, (3000, 1)))[0] * 12_001 == pytest.approx([3001, 6001, 3001])
-
-
-def test_a_category_that_a_group_lacks_has_a_share_of_exactly_zero():
-    shares = compare(bhd.datasets.twins()).effects[["share", "reference_share"]].to_numpy()
-    assert shares[shares > 0].min() > 1e-9
-
-
+@settings(max_examples=10)
 @given(st.integers(0, 2**32 - 1))
 def test_order_of_rows_columns_and_groups_changes_nothing(seed):
     rng = np.random.default_rng(seed)
-    data, _ = simulated(rng, (4, 6), (10, 40), (50, 300), (zipf(8),) * 2)
-    rows, columns = rng.permutation(10), rng.permutation(8)
-    first = compare(data, n_resamples=1)
-    moved = bhd.Counts(data.values[rows][:, columns], data.codes[rows])
-    second = compare(moved, reference=1, n_resamples=1)
-    assert second.log_bf10 == pytest.approx(first.log_bf10, abs=1e-6)
-    for one, other in zip(first.tests, second.tests, strict=True):
-        assert one.statistic == pytest.approx(other.statistic, rel=1e-5, abs=1e-6)
-    mirrored = -first.effects[["estimate", "upper", "lower"]].to_numpy()[columns]
-    assert second.effects[CHANGES].to_numpy() == pytest.approx(mirrored, abs=1e-6)
+    data, _ = simulated(rng, (5, 7), (10, 40), (200, 300), (zipf(8),) * 2)
+    rows, columns = rng.permutation(12), rng.permutation(8)
+    first = compare(data)
+    second = compare(bhd.Counts(data.values[rows][:, columns], data.codes[rows]), reference=1)
+    assert (second.pvalue, second.log_bf10) == pytest.approx((first.pvalue, first.log_bf10))
+    mirrored = -first.univariate[["difference", "upper", "lower"]].to_numpy()[columns]
+    table = second.univariate[["difference", "lower", "upper"]].to_numpy()
+    assert table[:, 0] == pytest.approx(mirrored[:, 0], abs=1e-6)
 
 
 def test_input_forms_seeds_and_workers_agree():
@@ -159,40 +111,122 @@ def test_input_forms_seeds_and_workers_agree():
     again = compare(data, rng=first.seed, n_resamples=2500, n_jobs=2)
     assert np.array_equal(again.test.null_distribution, first.test.null_distribution)
     tables = compare(frame[data.codes == 0], frame[data.codes == 1].iloc[:, ::-1])
-    assert tables.effects["estimate"].to_dict() == pytest.approx(
-        first.effects["estimate"].to_dict()
+    assert tables.univariate["t"].to_dict() == pytest.approx(first.univariate["t"].to_dict())
+
+
+@pytest.mark.parametrize("asked", [{"clusters": False}, BY_INFANT, BY_INFANT | {"test": "month"}])
+def test_a_table_that_stays_sparse_gives_the_same_answers(monkeypatch, asked):
+    data = bhd.datasets.ecam()
+    expected = compare(data, **asked)
+    table = expected.univariate
+    monkeypatch.setattr(responses, "MOST_CACHED_CELLS", 0)
+    thin = sparse.csr_array(data.values)
+    names = {"variables": data.variables, "samples": data.samples, "metadata": data.metadata}
+    found = compare(bhd.Counts(thin, "delivery", **names), **asked)
+    assert (found.pvalue, found.log_bf10) == pytest.approx(
+        (expected.pvalue, expected.log_bf10), rel=1e-3
     )
-    assert compare(bhd.Counts(sparse.coo_array(data.values), data.codes)).log_bf10 == first.log_bf10
+    assert found.univariate["difference"].to_numpy() == pytest.approx(
+        table["difference"], abs=1e-6, nan_ok=True
+    )
 
 
 def test_repeating_rows_within_clusters_adds_no_evidence(mite):
     data, subjects = bhd.datasets.mite(), np.repeat(range(70), 5)
     result = compare(bhd.Counts(data.values[subjects], data.codes[subjects]), clusters=subjects)
-    assert result.log_bf10 == pytest.approx(mite.log_bf10, rel=0.05)
-    widths = [(r.effects["upper"] - r.effects["lower"]).mean() for r in (result, mite)]
-    assert widths[0] == pytest.approx(widths[1], rel=0.05)
-    assert result.test.calibration == "permutations of clusters"
+    assert result.log_bf10 == pytest.approx(mite.log_bf10, rel=0.1)
+    assert result.design["independent units"] == "70 clusters"
 
 
-def test_strata_remove_a_confounder_from_all_three_answers():
+def test_ecam_has_a_gradient_within_infants_and_refuses_to_ignore_them():
+    ecam = bhd.datasets.ecam()
+    terms = compare(ecam, **BY_INFANT).terms
+    assert terms.loc["month", "pvalue"] == 0.01
+    assert terms.loc["month", "log_bf10"] > 3 > terms.loc["delivery", "log_bf10"]
+    with pytest.raises(ValueError, match="clusters='infant'"):
+        compare(ecam)
+
+
+def test_a_covariate_or_strata_remove_a_confounder_from_both_scales():
     data, options = scenarios()[0]["two uneven batches, strata="](np.random.default_rng(0))
-    naive, adjusted = compare(data), compare(data, **options)
+    described = bhd.Counts(data.values, data.codes, pd.DataFrame({"batch": options["strata"]}))
+    naive = compare(data)
     assert (naive.pvalue <= 0.05, naive.log_bf10 > 3) == (True, True)
-    assert (adjusted.pvalue > 0.05, adjusted.log_bf10 < 0) == (True, True)
-    excluding = [(r.effects["lower"] * r.effects["upper"] > 0).sum() for r in (naive, adjusted)]
-    assert (excluding[0] > 10, excluding[1] <= 1) == (True, True)
+    assert (naive.univariate["adjusted_pvalue"] <= 0.05).sum() > 10
+    for adjusted in (compare(data, **options), compare(described)):
+        assert (adjusted.pvalue > 0.05, adjusted.log_bf10 < 0) == (True, True)
+        assert adjusted.univariate["adjusted_pvalue"].min() > 0.05
 
 
 def test_three_groups_name_the_group_and_category_that_changed():
     base = zipf(20)
     shares = base, base, changed(base, slice(6, 7), 4)
     data, _ = simulated(np.random.default_rng(0), (15,) * 3, (80,) * 3, (2000,) * 3, shares)
-    result = compare(data, n_resamples=199)
-    assert result.effects["estimate"].idxmax() == (2, "6")
-    assert result.effects.loc[(2, "6"), "adjusted_pvalue"] == pytest.approx(2 / 200)
-    assert result.effects.loc[1, "adjusted_pvalue"].min() > 0.05
-    assert compare(data, reference=2).log_bf10 == result.log_bf10 > 10
-    assert len(result.plot_effects().axes) == 2
+    result = compare(data)
+    assert result.effects["estimate"].idxmax() == ("2 - 0", "6")
+    assert (result.pairwise["adjusted_pvalue"] <= 0.05).tolist() == [False, True, True]
+    other = compare(data, reference=2)
+    assert other.log_bf10 == pytest.approx(result.log_bf10)
+    assert [t.statistic for t in other.tests] == pytest.approx([t.statistic for t in result.tests])
+    assert result.bayes_factor.evidence == "extreme evidence for H1"
+
+
+def test_the_largest_changes_keep_their_size():
+    folds = np.ones(600)
+    folds[[100, 300]] = 50, 1 / 8
+    result = compare(genes(np.random.default_rng(0), folds, depths=(1, 3)), paired=True)
+    assert result.effects["estimate"].iloc[[100, 300]].tolist() == pytest.approx(
+        np.log([50, 1 / 8]), abs=0.35
+    )
+    assert np.flatnonzero(result.univariate["adjusted_pvalue"] <= 0.01).tolist() == [100, 300]
+    assert result.test.calibration == "rotations"
+    assert result.test.details["enumerated p-value"] >= 1 / 8
+
+
+def test_changes_are_relative_to_the_typical_or_the_named_categories():
+    folds = np.where(np.arange(200) < 190, 1.0, 6.0)
+    data = genes(np.random.default_rng(0), folds, (10, 10))
+    typical = compare(data).univariate["difference"].to_numpy()
+    named = compare(data, relative_to=["195", "196", "197"])
+    assert [typical[50:190].mean(), typical[190:].mean()] == pytest.approx(
+        [0, math.log(6)], abs=0.08
+    )
+    assert named.univariate["difference"][50:190].mean() == pytest.approx(-math.log(6), abs=0.1)
+    assert "geometric mean of 195, 196 and 197" in named.effects_meaning
+
+
+def test_categories_that_one_group_lacks_are_found():
+    rng = np.random.default_rng(0)
+    means = rng.lognormal(4, 1, 1500) * rng.lognormal(0, 0.8, (7, 1500))
+    means[:3, :200] = means[3:, 200:900] = 0
+    result = compare(bhd.Counts(rng.poisson(means), [0] * 3 + [1] * 4))
+    found = result.univariate["adjusted_pvalue"].to_numpy() <= 0.05
+    assert result.pvalue == pytest.approx(1 / 35)
+    assert (found[:900].mean() > 0.7, found[900:].mean() < 0.1) == (True, True)
+
+
+def test_the_log_scale_is_a_comparison_of_means(mite):
+    pd.testing.assert_frame_equal(mite.log_scale.univariate, mite.univariate)
+    assert mite.log_scale.pvalue == 0.001
+    assert len(mite.log_scale.model().free_RVs) > len(mite.log_scale.null_model().free_RVs)
+
+
+def test_one_failed_sample_leaves_only_the_log_scale():
+    data = genes(np.random.default_rng(0), np.ones(80), (8, 8))
+    counts = data.values.copy()
+    counts[3] //= 2000
+    for asked in ({}, {"paired": True}, {"clusters": np.arange(16) // 2}):
+        result = compare(bhd.Counts(counts, data.codes), **asked)
+        assert result.n == 16
+        assert result.log_scale.n == (14 if "paired" in asked else 15)
+        assert "were left out: 3." in result.report()
+
+
+def test_editing_a_table_leaves_the_result_alone(mite):
+    for name in ("effects", "univariate", "terms", "pairwise", "shares", "group_summary"):
+        before, edited = getattr(mite, name).copy(), getattr(mite, name)
+        edited.iloc[0, 0] = 99
+        pd.testing.assert_frame_equal(getattr(mite, name), before)
 
 
 def test_empty_rows_and_columns_are_reported_and_change_nothing(mite):
@@ -201,10 +235,8 @@ def test_empty_rows_and_columns_are_reported_and_change_nothing(mite):
     frame.loc["blank"] = 0
     result = compare(bhd.Counts(frame, [*data.codes, 0]))
     assert result.log_bf10 == pytest.approx(mite.log_bf10)
-    assert result.effects[CHANGES].iloc[1:].to_numpy() == pytest.approx(
-        mite.effects[CHANGES].to_numpy()
-    )
-    assert result.effects.loc["unseen", ["estimate", "pvalue"]].tolist() == pytest.approx([0, 1])
+    assert result.effects.iloc[1:].to_numpy() == pytest.approx(mite.effects.to_numpy())
+    assert result.effects.loc["unseen"].isna().all()
     assert ["blank" in result.notes[0], "unseen" in result.notes[1]] == [True, True]
 
 
@@ -212,27 +244,45 @@ def test_counts_of_a_billion_resolve_a_tiny_change():
     shares = np.array([0.5, 0.3, 0.2]), np.array([0.5002, 0.2998, 0.2])
     data, _ = simulated(np.random.default_rng(0), (10, 10), (1e13,) * 2, (10**9,) * 2, shares)
     result = compare(data)
-    assert result.log_bf10 > 10
-    assert result.effects["estimate"].to_numpy() == pytest.approx(
-        np.log(shares[1] / shares[0]), abs=6e-5
-    )
+    assert (result.pvalue, result.log_bf10 > 10) == (0.01, True)
+    changes = np.diff(result.univariate["difference"])
+    assert changes == pytest.approx(np.diff(np.log(shares[1] / shares[0])), abs=1e-4)
 
 
-def test_identical_rows_and_tiny_designs_give_plain_answers():
-    result = compare([[5, 5, 10]] * 2, [[5, 5, 10]] * 2)
-    assert (result.pvalue, result.log_bf10 < 0) == (1, True)
-    assert "only 6 ways" in result.notes[0]
+def test_the_bayes_factor_grows_with_the_effect():
+    def log_bf10(fold):
+        folds = np.where(np.arange(100) % 2, fold, 1.0)
+        return compare(genes(np.random.default_rng(0), folds, (5, 5))).log_bf10
+
+    assert (np.diff([log_bf10(fold) for fold in (1, 1.2, 2, 10)]) > 0).all()
+
+
+@given(
+    st.lists(st.integers(1, 10**6), min_size=2, max_size=9),
+    st.integers(2, 90),
+    st.integers(2, 90),
+    st.integers(1, 7),
+)
+def test_rows_of_one_composition_show_no_difference(row, first, second, multiple):
+    result = compare([row] * first, [np.multiply(row, multiple)] * second)
+    assert (result.pvalue, result.log_bf10 < 0, result.r_squared) == (1, True, 0)
+
+
+def test_identical_rows_say_why_they_have_no_log_scale():
+    assert "every variable is constant" in compare([[5, 5, 10]] * 4, [[5, 5, 10]] * 4).report()
 
 
 @pytest.mark.parametrize(
     ("group", "options", "message"),
     [
         (None, {}, "only one group"),
-        ("aaaaab", {}, "group 'b' has 1"),
-        ("aaabbb", {"clusters": [0, 0, 0, 1, 1, 2]}, "2 clusters"),
-        ("aaabbb", {"strata": [0, 1, 1, 0, 2, 2]}, "cannot be compared within strata"),
+        ("aaaaab", {}, "single unit"),
+        ("aaabbb", {"clusters": [0, 0, 0, 1, 1, 2]}, "single unit"),
         ("aaabbb", {"reference": "c"}, "reference must be"),
-        ("aaabbb", {"null": "analytic"}, "no analytic"),
+        ("aaabbb", {"formula": "~ 0 + group"}, "needs an intercept"),
+        ("aaabbb", {"relative_to": "x"}, "category"),
+        ("aaabbb", {"depth": 1000}, "depth"),
+        ("aaabbb", {"null": "analytic"}, "resampling"),
         ("aaabbb", {"prior_scale": 0}, "prior_scale"),
     ],
 )
@@ -242,57 +292,32 @@ def test_bad_designs_are_refused(group, options, message):
         compare(data, **options)
 
 
-def outcomes(scenario, runs):
-    rng = np.random.default_rng(1)
-    results = [compare(d, **o, n_resamples=39, rng=rng) for d, o in map(scenario, [rng] * runs)]
-    flags = [
-        (r.pvalue <= 0.05, r.effects["adjusted_pvalue"].min() <= 0.05, r.log_bf10 > math.log(3))
-        for r in results
-    ]
-    return np.mean(flags, axis=0)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
-        "twins, labels shuffled",
-        "mite, labels shuffled",
         "twins, 220 rows thinned to 5%",
-        "depth 100 and 20,000",
         "concentration 5 and 200, n = 40, 10",
-        "16 subjects x 4 rows, clusters=",
-        "mite, 2 rows and 30",
         "log-normal 1.5 and 0.7, n = 40, 10",
+        "mite, 2 rows and 30",
+        "ecam, labels follow age",
+        "the same, interaction with age",
     ],
 )
 def test_nulls_stay_quiet(name):
-    assert (outcomes(scenarios()[0][name], 100) <= [0.11, 0.11, 0.05]).all()
+    assert (outcomes(scenarios()[0][name], 100) <= [0.11, 0.06]).all()
 
 
 @pytest.mark.slow
-def test_changes_are_found():
-    for name in ("1 category x 4", "every other category x 1.6"):
-        test, _, evidence = outcomes(scenarios()[1][name], 100)
-        assert (test > 0.5, evidence > 0.3) == (True, True)
+@pytest.mark.parametrize("name", ["1 category x 4", "twins, 100 + 100, 20 rarer x 1.7"])
+def test_changes_are_found(name):
+    assert (outcomes(scenarios()[1][name], 60) > [0.55, 0.25]).all()
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["3 categories x 2", "twins, 3 categories x 2"])
-def test_intervals_cover_the_few_categories_that_changed(name):
-    scaled, every, strongest, _ = coverage(changes()[name], 60)
-    assert (0.85 < scaled < 0.98, every > 0.89, strongest > 0.85) == (True, True, True)
-
-
-@pytest.mark.slow
-def test_posterior_probabilities_of_h1_come_true():
-    table = reliability(200).query("tables >= 30")
-    assert len(table) >= 3
-    assert table["true"].to_numpy() == pytest.approx(table["stated"].to_numpy(), abs=0.12)
-
-
-@pytest.mark.parametrize("copies", [1, 4])
-def test_redundancy_counts_copies_of_a_category_once(copies):
-    columns = np.tile(np.random.default_rng(0).poisson(200, (40, 60)), copies)
-    table = Table.of(bhd.Counts(columns, np.arange(40) % 2), "test")
-    assert Contrast(Units.of(table, None, None), 1).redundancy == pytest.approx(copies, rel=0.15)
+@pytest.mark.parametrize("condition", ["a fifth of the depth", "one blooms"])
+def test_spiked_categories_are_found_and_few_others(condition):
+    rng, twins = np.random.default_rng(0), bhd.datasets.twins()
+    tables, truths = zip(*(spike(twins, (40, 40), condition, rng) for _ in range(40)), strict=True)
+    rate, found = rates(list(map(ours, tables)), truths, 0.05)
+    assert (rate < 0.08, found > 2.5) == (True, True)

@@ -88,7 +88,7 @@ def test_errors_on_real_rows_are_no_smaller_than_the_jackknife():
 
 def test_clr_warns_where_depth_would_pass_for_a_difference():
     with pytest.warns(UserWarning, match="from 10 to 40"):
-        counts.clr(bhd.Counts([[0, 10], [1, 9], [2, 38], [0, 40]], list("aabb")))
+        counts.clr(bhd.Counts([[0, 10], [1, 9], [2, 38], [0, 40]], list("aabb")), pseudocount=0.5)
 
 
 @pytest.mark.parametrize("method", ["mle", "moments", "marginal"])
@@ -187,10 +187,12 @@ def test_closed_forms_load_no_heavy_library():
 )
 def test_group_tests_against_hmp(name, groups, ratio, df, wald):
     data = getattr(bhd.datasets, name)().select(groups=groups)
-    test = counts.dirichlet_multinomial_test(data, null="analytic")
+    test = counts.dirichlet_multinomial_test(data, null="analytic", match_depths=False)
     assert (test.statistic, test.details["df"]) == pytest.approx((ratio, df), abs=1e-3)
     assert math.log(test.pvalue) == pytest.approx(stats.chi2.logsf(ratio, df), abs=1e-3)
-    test = counts.dirichlet_multinomial_test(data, statistic="wald", n_resamples=9, rng=0)
+    test = counts.dirichlet_multinomial_test(
+        data, statistic="wald", match_depths=False, n_resamples=9, rng=0
+    )
     assert (test.statistic, test.details["df"]) == pytest.approx((wald, df - 1))
 
 
@@ -199,9 +201,11 @@ def test_the_ratio_of_three_groups_is_that_of_separate_fits():
     gain = (
         sum(fit(table).log_likelihood for table in tables) - fit(np.vstack(tables)).log_likelihood
     )
-    test = counts.dirichlet_multinomial_test(*tables, n_resamples=99, rng=0)
+    test = counts.dirichlet_multinomial_test(*tables, match_depths=False, n_resamples=99, rng=0)
     assert (test.statistic, test.details["df"]) == pytest.approx((2 * gain, 8), abs=1e-3)
-    again = counts.dirichlet_multinomial_test(*tables, n_resamples=99, rng=0, n_jobs=2)
+    again = counts.dirichlet_multinomial_test(
+        *tables, match_depths=False, n_resamples=99, rng=0, n_jobs=2
+    )
     assert np.array_equal(again.null_distribution, test.null_distribution)
 
 

@@ -130,3 +130,12 @@ def test_twins_reaches_modes_as_good_as_dmn(seed):
     dmn = [39162.2, 38854.5, 38898.1, 38953.7, 39160.6, 39369.4]  # DirichletMultinomial 1.40.0
     assert (fit.evidence["neg_log_posterior"] <= dmn).all()
     assert (fit.n_components, fit.neg_log_posterior) == pytest.approx((4, 38940.8), abs=0.1)
+
+
+def test_new_rows_get_the_memberships_of_fitted_ones():
+    mite = bhd.datasets.mite()
+    fit = fit_dm_mixture(mite, n_components=2, rng=0)
+    found = fit.predict(mite.select(variables=mite.variables[::-1]))
+    assert found.to_numpy() == pytest.approx(fit.memberships.to_numpy(), abs=1e-3)
+    with pytest.raises(ValueError, match="different categories"):
+        fit.predict(mite.select(variables=mite.variables[1:]))

@@ -121,3 +121,60 @@ def test_noise_is_rarely_significant_on_real_rows():
     tables = [fit_dm_regression(bhd.Counts(mite.values, covariates=z)).effects for z in noise]
     assert np.mean([table["adjusted_pvalue"].min() <= 0.05 for table in tables]) <= 0.08
     assert 0.01 < np.mean([table["pvalue"] <= 0.05 for table in tables]) < 0.06
+
+
+def test_a_change_in_concentration_is_no_change_in_composition():
+    rng, levels = np.random.default_rng(0), np.repeat([5.0, 10.0], 150)
+    table = np.array([rng.multinomial(2000, rng.dirichlet([level] * 10)) for level in levels])
+    data = bhd.Counts(table, levels > 5)
+    fit, tuned = fit_dm_regression(data), fit_dm_regression(data, penalty="bic")
+    assert fit.effects["adjusted_pvalue"].min() > 0.05
+    assert np.count_nonzero(tuned.effects["estimate"]) <= 1
+    for found in (fit, tuned):
+        assert found.dispersion["estimate"].item() == pytest.approx(np.log(2), abs=0.12)
+    assert fit.dispersion["pvalue"].item() < 1e-10
+
+
+def test_the_errors_of_effects_are_their_scatter():
+    fits = [
+        fit_dm_regression(simulate(np.array([[0.5, 0, -0.5]]), seed=s, level=3)) for s in range(40)
+    ]
+    effects = np.array([fit.effects[["estimate", "lower", "upper"]] for fit in fits])
+    errors = (effects[..., 2] - effects[..., 1]).mean(axis=0) / 2 / stats.t.ppf(0.945, 78)
+    assert errors == pytest.approx(effects[..., 0].std(axis=0, ddof=1), rel=0.3)
+    assert effects[..., 0].mean(axis=0) @ [1, 0, -1] == pytest.approx(1, abs=0.04)
+
+
+def test_copies_of_rows_within_clusters_add_no_precision():
+    data, subjects = simulate(sparse_slopes()[:1], n=40), np.repeat(range(40), 5)
+    copied = bhd.Counts(
+        data.values[subjects], covariates=data.covariates.iloc[subjects].to_dict("list")
+    )
+    fits = fit_dm_regression(data), fit_dm_regression(copied, clusters=subjects)
+    once, five = (fit.effects["upper"] - fit.effects["lower"] for fit in fits)
+    assert (five / once).between(0.6, 1.02).all()
+    assert (five / once).median() > 0.9
+    assert "in 40 clusters" in fits[1].report()
+    kept = [
+        np.count_nonzero(fit_dm_regression(copied, penalty="bic", clusters=c).effects["estimate"])
+        for c in (subjects, None)
+    ]
+    assert 2 <= kept[0] < kept[1]
+
+
+def test_a_formula_predicts_for_new_rows():
+    mite = bhd.datasets.mite()
+    fit = fit_dm_regression(mite, formula="~ Topo * np.log(WatrCont)", reference="Blanket")
+    assert fit.predict(mite).to_numpy() == pytest.approx(fit.proportions.to_numpy())
+    assert fit.predict(mite.metadata.iloc[[5]]).iloc[0].tolist() == pytest.approx(
+        fit.proportions.iloc[5].tolist()
+    )
+    assert "Topo[Hummock]" in fit.dispersion.index
+
+
+def test_subjects_must_be_declared_and_cannot_be_terms():
+    ecam = bhd.datasets.ecam().keep_prevalent(0.3)
+    with pytest.raises(ValueError, match="clusters='infant'"):
+        fit_dm_regression(ecam)
+    with pytest.raises(ValueError, match="single cluster"):
+        fit_dm_regression(ecam, formula="~ infant", clusters="infant")

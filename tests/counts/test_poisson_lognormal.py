@@ -1,3 +1,4 @@
+import functools
 import pickle
 import subprocess
 import sys
@@ -247,3 +248,41 @@ def test_bad_input_names_the_cause(data, options, message):
 def test_attenuation_is_half_where_noise_equals_signal_and_none_for_large_counts():
     factors = attenuation(np.tile([0.5, 0.5, 1e9], (10, 1)), np.full(3, 2.0))
     assert_allclose(factors[0], [0.5, 0.5, 1], atol=1e-6)
+
+
+def test_efforts_on_the_wrong_scale_are_refused():
+    rng = np.random.default_rng(0)
+    effort = rng.uniform(1, 8, 80)
+    table = rng.poisson(effort[:, None] * rng.lognormal(2, 0.4, (80, 4)))
+    data = bhd.Counts(table, metadata={"effort": effort, "logged": np.log(effort) + 1})
+    fit = functools.partial(fit_poisson_lognormal, data, covariates=[])
+    assert np.abs(fit(offset="effort").correlation - np.eye(4)).max(axis=None) < 0.35
+    assert fit(offset=np.log(effort) + 1).elbo == pytest.approx(fit(offset="effort").elbo, abs=1e-3)
+    with pytest.raises(ValueError, match="are the effort itself"):
+        fit(offset=effort)
+    with pytest.raises(ValueError, match="holds logarithms already"):
+        fit(offset="logged")
+
+
+def test_copies_of_rows_within_clusters_add_no_precision():
+    few, subjects = (
+        MITE.keep_prevalent(0.85).select(rows=np.arange(70) < 25),
+        np.repeat(range(25), 3),
+    )
+    copied = bhd.Counts(few.values[subjects], metadata=few.metadata.iloc[subjects].to_dict("list"))
+    options = {"formula": "~ WatrCont", "offset": None}
+    once = fit_poisson_lognormal(few, **options).effects
+    thrice = fit_poisson_lognormal(copied, clusters=subjects, **options).effects
+    assert_allclose(thrice["upper"] - thrice["lower"], once["upper"] - once["lower"], rtol=0.03)
+
+
+def test_predictions_are_the_mean_counts_of_new_rows():
+    rng = np.random.default_rng(0)
+    dose = rng.normal(size=1500)
+    table = rng.poisson(np.exp(2 + np.outer(dose, [0.5, 0]) + rng.normal(0, 0.6, (1500, 2))))
+    fit = fit_poisson_lognormal(bhd.Counts(table, covariates={"dose": dose}), offset=None)
+    expected = np.exp(2 + 0.18 + np.array([[0, 0], [0.5, 0]]))
+    assert_allclose(fit.predict({"dose": [0, 1]}), expected, rtol=0.05)
+    assert_allclose(
+        fit.predict({"dose": [0, 1], "area": [3, 3]}, offset="area"), 3 * expected, rtol=0.05
+    )

@@ -53,7 +53,7 @@ def weigh_shares(study: Study, statistics: ShareStatistics, prior_scale: float) 
 
 
 def log_many(statistics: ShareStatistics, scales: Array) -> Array:
-    """From Σ w T² over its sandwich estimate, an F ratio with Satterthwaite's degrees of freedom."""
+    """From Σ w T² over its sandwich estimate, as F with Satterthwaite's degrees of freedom."""
     units, tested = statistics.units, statistics.design.scheme.observed
     span, weights = np.hstack([units.nuisance, tested]), statistics.weights[1]
     lengths, influence = statistics.lengths(span, weights), np.sum(tested**2, axis=1)

@@ -126,11 +126,12 @@ class ShareStatistics:
         return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-300)
 
     def deviances(self, contrasts: Array, scores: Array | None = None) -> Array:
-        """Contrasts by categories: the quasi-Poisson deviance for equal means on the two sides.
+        """Contrasts by categories: the deviance for equal means on the two sides.
 
         A contrast is a multiple of the difference between two weighted means, of the rows where it
-        is positive and where it is negative. A mean with variance m/e is as precise as a Poisson
-        count of m e, and its deviance stays near χ² where a category is rare or a side is noisy.
+        is positive and where it is negative. A mean with variance m/e is as precise as a count O of
+        m e. Poisson's deviance, 2 Σ O log(O/E), trusts a large count too much, and the gamma law's,
+        2 Σ E log(E/O), a small one. The smaller of the two is taken.
         """
         model, rows = self.model, self._on_rows(contrasts)
         scores = self._scores(contrasts) if scores is None else scores
@@ -149,9 +150,12 @@ class ShareStatistics:
             np.maximum(means, 1e-20, out=means)
             exposures = np.reciprocal(sides[:, some] @ by_category)
             counts = means * exposures
-            means *= (exposures[0] + exposures[1]) / (counts[0] + counts[1])
-            counts *= np.log(means, out=means)
-            np.add(counts[0], counts[1], out=result[some])
+            common = (counts[0] + counts[1]) / (exposures[0] + exposures[1])
+            logs = np.log(np.divide(means, common, out=means), out=means)
+            counts *= logs
+            exposures *= logs
+            gamma = (exposures[0] + exposures[1]) * -common
+            np.minimum(counts[0] + counts[1], gamma, out=result[some])
         result *= 2 * self.varies.astype(self._dtype)
         return np.maximum(result, 0, out=result)
 
@@ -170,6 +174,21 @@ class ShareStatistics:
             for total, x in zip(sums.T, own, strict=True)
         ]
 
+    def _spans_of_subjects(self, scheme: Scheme) -> Array | None:
+        """For an interaction with a slope within subjects, how widely each one spans that slope.
+
+        The tested column is this times the subject's label. A wide span also shows larger changes,
+        so it stays with its subject, and only the labels move.
+        """
+        units, terms = self.units, self.design.hypothesis.terms
+        is_interaction = units.is_within and all(len(term.factors) > 1 for term in terms)
+        is_plain = scheme.kind == "permutations" and units.nuisance.shape[1] == 1
+        return (
+            units.nuisance
+            if is_interaction and is_plain and np.abs(units.nuisance).min() > 1e-8
+            else None
+        )
+
     def resampled(self, scheme: Scheme, options: Options) -> dict[str, Array]:
         """The `PARTS`: the data's value first, and then those of the resamples.
 
@@ -179,7 +198,12 @@ class ShareStatistics:
         is_coarse = self.design.scheme.is_too_coarse
         self._sums(scheme.observed[None], None, hollow=not is_coarse)
 
+        if (spans_of_subjects := self._spans_of_subjects(scheme)) is not None:
+            scheme = scheme.carrying(scheme.observed / spans_of_subjects)
+
         def statistic(draws: Array) -> Array:
+            if spans_of_subjects is not None:
+                draws = draws[:, :, self.units.q :] * spans_of_subjects
             bases = scheme.bases(draws)
             if is_coarse:
                 parts = self._sums(bases, None, hollow=False)

@@ -99,8 +99,8 @@ class MixtureFit(Result):
             warnings.warn(message, stacklevel=2)
         cells = counts[:, np.flatnonzero(known)].tocoo()
         logs = [
-            np.bincount(cells.row, log_rising(alpha[cells.col], cells.data), data.n)
-            - log_rising(alpha.sum(), cells.sum(axis=1))
+            np.bincount(cells.row, log_rising(alpha[cells.col], cells.data).astype(float), data.n)
+            - log_rising(alpha.sum(), cells.sum(axis=1)).astype(float)
             for alpha in self.alpha.to_numpy()[:, known]
         ]
         scores = np.transpose(logs) + np.log(self.weights.to_numpy().clip(1e-300))
