@@ -12,7 +12,7 @@ import pandas as pd
 import bayeshd as bhd
 
 N_RESAMPLES = 99
-SEED = 7
+SEED = 11
 LEVEL = 0.05
 EVIDENCE = math.log(3)
 
@@ -224,7 +224,9 @@ def regression_rates(runs: int) -> dict[str, float]:
             fit(data, **options, progressbar=False).effects.loc["group[True]"] for fit in fits
         ]
         rows.append([table["adjusted_pvalue"].min() <= LEVEL for table in tables])
-    return dict(zip(("Dirichlet-multinomial", "log-normal"), np.mean(rows, axis=0), strict=True))
+    return dict(
+        zip(("Dirichlet-multinomial", "log-normal"), np.mean(rows, axis=0).tolist(), strict=True)
+    )
 
 
 def vector_rates(p: int, totals: tuple[int, int], runs: int) -> str:

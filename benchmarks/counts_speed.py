@@ -1,15 +1,23 @@
 """Speed of the count methods: python -m benchmarks.counts_speed [--peers] [--no-sampling].
 
 `--peers` also times R's dirmult and DirichletMultinomial (Debian: r-cran-dirmult and
-r-bioc-dirichletmultinomial), which takes about two minutes.
+r-bioc-dirichletmultinomial), vegan and limma, which takes about three minutes. `--skbio PYTHON`
+names an interpreter that has scikit-bio. `--studies FOLDER` holds the tables airway (Himes et al.
+2014) and faeces_soil (Caporaso et al. 2011) as NAME.csv.gz and NAME_samples.csv, and edgeR's
+results as airway_edger.csv.gz.
 """
 
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 import bayeshd as bhd
@@ -21,6 +29,23 @@ suppressMessages(library(DirichletMultinomial))
 set.seed(1)
 seconds <- function(call) sum(system.time(call)[1:2])
 cat(seconds(dirmult::dirmult(x, trace = FALSE)), sapply(1:6, function(k) seconds(dmn(x, k))))
+"""
+ADONIS = """
+time <- system.time(vegan::adonis2(x / rowSums(x) ~ age + group, d, by = "margin"))
+cat(sum(time[1:2]))
+"""
+VOOM = """
+suppressMessages(library(edgeR)); design <- model.matrix(~ celltype + dex, d); y <- t(x)
+run <- function() topTable(eBayes(lmFit(voom(calcNormFactors(DGEList(y)), design), design)), 5, Inf)
+cat(min(replicate(3, sum(system.time(run())[1:2]))))
+"""
+SKBIO = """
+import sys, time, timeit, numpy as np
+from skbio.diversity import beta_diversity
+from skbio.stats.distance import permanova
+x = np.loadtxt(sys.stdin, int, delimiter=",")
+run = lambda: permanova(beta_diversity("braycurtis", x), np.arange(len(x)) % 2, permutations=999)
+print(min(timeit.repeat(run, timer=time.process_time, number=1, repeat=5)))
 """
 
 
@@ -53,6 +78,64 @@ def fits(with_peers: bool) -> None:
         show("fit against dirmult", dirmult / fit, "times", least=200)
         show("fit against dmn, k = 1", dmn[0] / max(fit, one), "times", least=20)
         show("mixtures against dmn, k = 1 to 6", sum(dmn) / six, "times", least=10)
+
+
+def community(n: int) -> bhd.Counts:
+    """500 categories, two groups and a gradient."""
+    rng, shares = np.random.default_rng(0), 1 / np.arange(1, 501)
+    counts = rng.multinomial(5000, rng.dirichlet(200 * shares / shares.sum(), n))
+    return bhd.Counts(counts, np.arange(n) % 2, metadata={"age": rng.normal(size=n)})
+
+
+def r_seconds(script: str, data: bhd.Counts, described: pd.DataFrame) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        data.to_frame().to_csv(Path(folder, "x.csv"), index=False)
+        described.to_csv(Path(folder, "d.csv"), index=False)
+        setup = 'x <- as.matrix(read.csv("x.csv")); d <- read.csv("d.csv"); '
+        return float(subprocess.check_output(["Rscript", "-e", setup + script], cwd=folder))
+
+
+def comparisons(with_peers: bool, skbio: str | None, studies: str | None) -> None:
+    """CPU time on one thread, with 999 permutations."""
+    compare = partial(bhd.compare_counts, rng=0, n_jobs=1, progressbar=False)
+    for n in (200, 1000):
+        data = community(n)
+        ours = min(cpu_time(partial(compare, data)) for _ in range(9))
+        show(f"two groups, {n:,} x 500", ours, "s")
+        if skbio:
+            table = data.to_frame().to_csv(header=False, index=False).encode()
+            theirs = float(subprocess.check_output([skbio, "-c", SKBIO], input=table))
+            show(f"    against scikit-bio's {theirs:.3g} s", theirs / ours, "times", least=2)
+    ours = min(cpu_time(lambda: compare(data, formula="~ age + group").terms) for _ in range(3))
+    show("two terms, 1,000 x 500", ours, "s")
+    if with_peers:
+        theirs = r_seconds(ADONIS, data, data.metadata.assign(group=data.codes))
+        show(f"    against adonis2's {theirs:.3g} s", theirs / ours, "times", least=20)
+    if studies:
+        study_figures(Path(studies), compare, with_peers)
+
+
+def study_figures(folder: Path, compare: Callable, with_peers: bool) -> None:
+    airway, habitats = (
+        bhd.read_counts(folder / f"{name}.csv.gz", group, metadata=folder / f"{name}_samples.csv")
+        for name, group in (("airway", "dex"), ("faeces_soil", "habitat"))
+    )
+    table = compare(airway, paired="celltype").univariate
+    edger = pd.read_csv(folder / "airway_edger.csv.gz", index_col=0)
+    found = table["adjusted_pvalue"] <= 0.05
+    show("airway: genes found", found.sum(), "")
+    show("    share of edgeR's", found[edger["FDR"] <= 0.05].mean(), "", least=0.9)
+    show(
+        "    correlation of fold changes", table["difference"].corr(edger["logFC"]), "", least=0.97
+    )
+    ours = cpu_time(lambda: compare(airway, paired="celltype").univariate)
+    show("    the headline and the table", ours, "s")
+    if with_peers:
+        theirs = r_seconds(VOOM, airway, airway.metadata)
+        show(f"    against limma-voom's {theirs:.3g} s", theirs / ours, "times", least=2)
+    result = compare(habitats)
+    show("faeces_soil: p-value", result.pvalue, "", most=1.0001 / 35)
+    show("    taxa found", (result.univariate["adjusted_pvalue"] <= 0.05).sum(), "", least=1000)
 
 
 def cold_starts() -> None:
@@ -107,6 +190,8 @@ def sampling() -> None:
 
 
 if __name__ == "__main__":
+    given = dict(pairwise(sys.argv))
+    comparisons("--peers" in sys.argv, given.get("--skbio"), given.get("--studies"))
     fits("--peers" in sys.argv)
     large_mixture()
     cold_starts()
