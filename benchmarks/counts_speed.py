@@ -100,13 +100,13 @@ def comparisons(with_peers: bool, skbio: str | None, studies: str | None) -> Non
     compare = partial(bhd.compare_counts, rng=0, n_jobs=1, progressbar=False)
     for n in (200, 1000):
         data = community(n)
-        ours = min(cpu_time(partial(compare, data)) for _ in range(9))
+        ours = cpu_time(partial(compare, data), 15)
         show(f"two groups, {n:,} x 500", ours, "s")
         if skbio:
             table = data.to_frame().to_csv(header=False, index=False).encode()
             theirs = float(subprocess.check_output([skbio, "-c", SKBIO], input=table))
             show(f"    against scikit-bio's {theirs:.3g} s", theirs / ours, "times", least=2)
-    ours = min(cpu_time(lambda: compare(data, formula="~ age + group").terms) for _ in range(3))
+    ours = cpu_time(lambda: compare(data, formula="~ age + group").terms)
     show("two terms, 1,000 x 500", ours, "s")
     if with_peers:
         theirs = r_seconds(ADONIS, data, data.metadata.assign(group=data.codes))

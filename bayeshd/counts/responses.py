@@ -13,13 +13,12 @@ from bayeshd.core.permutations import Codes
 from bayeshd.data import Counts
 from bayeshd.data.names import as_list, quote, require_name
 from bayeshd.design import Design, DesignOptions, Regressors, Rows, Units, make_design
-from bayeshd.design.algebra import recode, without
-from bayeshd.design.hypothesis import stack
+from bayeshd.design.algebra import ALIASED, basis, recode
 from bayeshd.design.pairing import subject_columns
 from bayeshd.linear.least_squares import NO_ROOM, Regression
-from bayeshd.linear.unlike import with_chance_effects
 from bayeshd.linear.study import MOST_CACHED_CELLS, Block, Response, Study
 from bayeshd.linear.subjects import require_subjects_used
+from bayeshd.linear.unlike import with_chance_effects
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +36,22 @@ class CountResponse(Response):
 
 
 class CountStudy(Study):
-    """Counts have no missing cells, and their variances follow their means."""
+    """Counts have no missing cells, so nothing need look for any."""
 
     @property
     def has_missing(self) -> bool:
         return False
+
+
+@dataclass(frozen=True, eq=False)
+class LogStudy(CountStudy):
+    """Log abundances, whose variances follow their means. Each hypothesis has its own baseline."""
+
+    relative_to: Any = None
+
+    def under(self, design: Design) -> Study:
+        response = self.response
+        return log_study(response.arrays[0], response.variables(), design, self.relative_to)
 
     @property
     def spread_sample(self) -> tuple[Units, Block]:
@@ -127,26 +137,33 @@ def cluster_codes(data: Counts, predictor: Regressors, clusters: Any, rows: Code
     return codes
 
 
-def fold_change_response(
-    logs: sparse.csr_array, names: Sequence[str], design: Design, relative_to: Any
-) -> CountResponse:
+def log_study(
+    logs: Any, names: Sequence[str], design: Design, relative_to: Any, notes: tuple[str, ...] = ()
+) -> "LogStudy":
     """Log abundances less what they would show if they all changed as the reference does.
 
     A small change b in a category's log abundance moves its mean value by b times its slope, the
-    mean of 1 - exp(-value), which is near one only if the category is common.
+    mean of 1 - exp(-value), which is near one only if the category is common. Rows count in that
+    mean as they do in the estimate, so a category that only unused rows hold is not moved.
     """
-    n, p = logs.shape
-    means = np.bincount(logs.indices, logs.data, p) / n
-    slopes = np.bincount(logs.indices, -np.expm1(-logs.data), p) / n
-    table = _dense_if_small(logs)
+    table, units = _dense_if_small(logs), design.units
     table = table.tocsc() if sparse.issparse(table) else table
+    estimator = np.linalg.pinv(units.free)
+    influence = basis(units.free).T
+    for step in reversed(units.steps):
+        estimator, influence = estimator @ step, influence @ step
+    weights = np.linalg.norm(influence, axis=0)
+    weights = weights * (weights > ALIASED) / weights.sum()
+    slopes = -(weights @ np.expm1(-table))
     if relative_to is None:
-        shift = _typical_change(table, slopes, design)
+        shift = design.hypothesis.tested @ _medians(estimator @ table, slopes)
     else:
         columns = reference_columns(relative_to, names, slopes > 0)
         shift = np.mean(dense(table[:, columns]) / slopes[columns], axis=1)
-    levels = np.log(np.where(means > 0, means, 1))
-    return CountResponse((table,), names, levels, shift - shift.mean(), slopes)
+    levels = np.log(np.maximum(np.ones(len(weights)) @ table / len(weights), 1e-300))
+    response = CountResponse((table,), names, levels, shift - shift.mean(), slopes)
+    clauses = design.clauses("relative log abundance")
+    return LogStudy(design, response, *clauses, data_notes=notes, relative_to=relative_to)
 
 
 def reference_columns(relative_to: Any, names: Sequence[str], seen: Any) -> Codes:
@@ -155,25 +172,8 @@ def reference_columns(relative_to: Any, names: Sequence[str], seen: Any) -> Code
     if not columns.size:
         raise ValueError("relative_to must name at least one category.")
     if (absent := columns[~seen[columns]]).size:
-        raise ValueError(f"relative_to names {quote(names[absent[0]])}, which no row holds.")
+        raise ValueError(f"relative_to names {quote(names[absent[0]])}, which no row in use holds.")
     return columns
-
-
-def _typical_change(table: Any, slopes: Array, design: Design) -> Array:
-    """The fitted values of a category whose every coefficient is the median one.
-
-    The tested coefficients come last, as the independent units estimate them.
-    """
-    columns, units = stack(design.terms, design.rows.n), design.units
-    columns = columns - columns.mean(axis=0)
-    shift = np.zeros(len(columns))
-    if design.hypothesis.adjusted_for or design.hypothesis.higher.size:
-        shift = columns @ _medians(np.linalg.pinv(columns) @ table, slopes)
-    estimator = np.linalg.pinv(without(units.nuisance, units.tested))
-    for step in reversed(units.steps):
-        estimator = estimator @ step
-    rest = _medians(estimator @ table, slopes) - estimator @ shift
-    return shift + design.hypothesis.tested @ rest
 
 
 def _medians(coefficients: Array, slopes: Array) -> Array:

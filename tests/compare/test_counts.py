@@ -205,6 +205,18 @@ def test_categories_that_one_group_lacks_are_found():
     assert (found[:900].mean() > 0.7, found[900:].mean() < 0.1) == (True, True)
 
 
+def test_the_baseline_makes_no_discovery_of_a_category_that_shows_no_change():
+    ecam = bhd.datasets.ecam()
+    result = compare(ecam, test="month", **BY_INFANT)
+    table = result.univariate
+    assert table.loc["asv164"].isna().all()
+    found = table.index[table["adjusted_pvalue"] <= 0.05]
+    assert len(found) > 10
+    assert (ecam.to_frame()[found] > 0).sum().min() >= 4
+    asked_later = compare(ecam, **BY_INFANT).log_scale.terms.loc["month", "r_squared"]
+    assert asked_later == pytest.approx(result.log_scale.r_squared)
+
+
 def test_the_log_scale_is_a_comparison_of_means(mite):
     pd.testing.assert_frame_equal(mite.log_scale.univariate, mite.univariate)
     assert mite.log_scale.pvalue == 0.001

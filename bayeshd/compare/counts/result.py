@@ -16,7 +16,7 @@ from bayeshd.compare.terms import Figures, pair_table, term_sections, term_table
 from bayeshd.core.multiplicity import FDR
 from bayeshd.counts._dirichlet.moments import moment_concentration
 from bayeshd.counts.abundance import CommonDepth
-from bayeshd.counts.responses import CountStudy, design_on, fold_change_response
+from bayeshd.counts.responses import design_on, log_study
 from bayeshd.data import Counts
 from bayeshd.data.names import as_list
 from bayeshd.design import Design, DesignOptions
@@ -79,9 +79,7 @@ class CountComparison(Comparison):
     def _engine(self) -> Engine:
         common, design = self._common
         names = self._data.variables
-        response = fold_change_response(common.logs(), names, design, self._relative_to)
-        clauses = design.clauses("relative log abundance")
-        study = CountStudy(design, response, *clauses, data_notes=common.notes)
+        study = log_study(common.logs(), names, design, self._relative_to, common.notes)
         return Engine(study.require_variation("The log scale"))
 
     @cached_property
@@ -239,11 +237,17 @@ class CountComparison(Comparison):
         summary = self.group_summary.rename(columns=lambda name: name.replace("_", " "))
         sections = [
             Section("Design", facts=self.design),
-            Section("Shares", f"{SHARES_ASK} {self._largest} {explained}", table=summary),
+            Section(
+                "Shares",
+                f"{SHARES_ASK} {self._largest} {explained}",
+                table=summary if self._design.factor else None,
+            ),
         ]
         if full:
             floor = 1 / (self._question.options.n_resamples + 1)
-            for part in term_sections(self._design, lambda: self._terms, lambda: self._pairwise, floor):
+            for part in term_sections(
+                self._design, lambda: self._terms, lambda: self._pairwise, floor
+            ):
                 sections.append(replace(part, text=f"{part.text} Each Bayes factor {CAVEAT}."))
         if self._no_log_scale:
             return [*sections, Section("Log scale", self._no_log_scale)]
@@ -254,7 +258,9 @@ class CountComparison(Comparison):
         interval = f" Intervals are {100 * self.ci_prob:g}%." * (self._design.units.q == 1)
         return [
             *sections,
-            Section("Log scale", " ".join([asks, self._log_scale_findings(), *self._common[0].notes])),
+            Section(
+                "Log scale", " ".join([asks, self._log_scale_findings(), *self._common[0].notes])
+            ),
             Section("Samples and categories on the log scale", figure=self.plot_study),
             Section(
                 "Leading categories (see .univariate)",
