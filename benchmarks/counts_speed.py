@@ -40,6 +40,7 @@ run <- function() topTable(eBayes(lmFit(voom(calcNormFactors(DGEList(y)), design
 cat(min(replicate(3, sum(system.time(run())[1:2]))))
 """
 SKBIO = """
+import os; os.environ["OMP_NUM_THREADS"] = "1"
 import sys, time, timeit, numpy as np
 from skbio.diversity import beta_diversity
 from skbio.stats.distance import permanova

@@ -13,7 +13,7 @@ from bayeshd.core.permutations import Codes
 from bayeshd.data import Counts
 from bayeshd.data.names import as_list, quote, require_name
 from bayeshd.design import Design, DesignOptions, Regressors, Rows, Units, make_design
-from bayeshd.design.algebra import ALIASED, basis, recode
+from bayeshd.design.algebra import ALIASED, recode
 from bayeshd.design.pairing import subject_columns
 from bayeshd.linear.least_squares import NO_ROOM, Regression
 from bayeshd.linear.study import MOST_CACHED_CELLS, Block, Response, Study
@@ -23,16 +23,20 @@ from bayeshd.linear.unlike import with_chance_effects
 
 @dataclass(frozen=True, eq=False)
 class CountResponse(Response):
-    """One table, dense or sparse, less a `shift` for each row times each column's slope."""
+    """One table, dense or sparse, less a `shift` for each row times a slope.
+
+    Without `slopes` for the columns, each cell has its own, so that zeros stay zeros.
+    """
 
     shift: Array | None = None
     slopes: Array | None = None
 
     def take(self, columns: slice | Codes) -> Array:
         values = dense(self.arrays[0][:, columns])
-        if self.shift is None or self.slopes is None:
+        if self.shift is None:
             return values
-        return values - self.shift[:, None] * self.slopes[columns]
+        slopes = -np.expm1(-values) if self.slopes is None else self.slopes[columns]
+        return values - self.shift[:, None] * slopes
 
 
 class CountStudy(Study):
@@ -142,26 +146,25 @@ def log_study(
 ) -> "LogStudy":
     """Log abundances less what they would show if they all changed as the reference does.
 
-    A small change b in a category's log abundance moves its mean value by b times its slope, the
-    mean of 1 - exp(-value), which is near one only if the category is common. Rows count in that
-    mean as they do in the estimate, so a category that only unused rows hold is not moved.
+    A small change b in log abundance moves a value by b times its slope, 1 - exp(-value), which is
+    near one only for a large count.
     """
     table, units = _dense_if_small(logs), design.units
     table = table.tocsc() if sparse.issparse(table) else table
     estimator = np.linalg.pinv(units.free)
-    influence = basis(units.free).T
     for step in reversed(units.steps):
-        estimator, influence = estimator @ step, influence @ step
-    weights = np.linalg.norm(influence, axis=0)
-    weights = weights * (weights > ALIASED) / weights.sum()
-    slopes = -(weights @ np.expm1(-table))
+        estimator = estimator @ step
+    cells, mean, slopes = -np.expm1(-table), np.full(table.shape[0], 1 / table.shape[0]), None
     if relative_to is None:
-        shift = design.hypothesis.tested @ _medians(estimator @ table, slopes)
+        shift = design.hypothesis.tested @ [_typical(row, table, cells) for row in estimator]
     else:
+        # This shift has the rows' own noise, so it must not multiply slopes that share it.
+        slopes = mean @ cells
         columns = reference_columns(relative_to, names, slopes > 0)
         shift = np.mean(dense(table[:, columns]) / slopes[columns], axis=1)
-    levels = np.log(np.maximum(np.ones(len(weights)) @ table / len(weights), 1e-300))
-    response = CountResponse((table,), names, levels, shift - shift.mean(), slopes)
+    levels, weights = np.log(np.maximum(mean @ table, 1e-300)), np.abs(estimator).sum(axis=0)
+    shift -= np.average(shift, weights=weights)
+    response = CountResponse((table,), names, levels, shift, slopes)
     clauses = design.clauses("relative log abundance")
     return LogStudy(design, response, *clauses, data_notes=notes, relative_to=relative_to)
 
@@ -172,15 +175,21 @@ def reference_columns(relative_to: Any, names: Sequence[str], seen: Any) -> Code
     if not columns.size:
         raise ValueError("relative_to must name at least one category.")
     if (absent := columns[~seen[columns]]).size:
-        raise ValueError(f"relative_to names {quote(names[absent[0]])}, which no row in use holds.")
+        raise ValueError(f"relative_to names {quote(names[absent[0]])}, which no row holds.")
     return columns
 
 
-def _medians(coefficients: Array, slopes: Array) -> Array:
-    """Each row's median of coefficient over slope. A category weighs its slope squared."""
-    medians, seen = [], slopes > 0
-    for row in coefficients[:, seen] / slopes[seen]:
-        distinct, which = np.unique(row.round(12), return_inverse=True)
-        mass = np.bincount(which, slopes[seen] ** 2)
-        medians.append(np.interp(mass.sum() / 2, np.cumsum(mass) - mass / 2, distinct))
-    return np.array(medians)
+def _typical(estimator: Array, table: Any, cells: Any) -> float:
+    """The weighted median, over the categories, of a coefficient divided by its mean slope.
+
+    A category weighs the product of its slopes on the estimator's two sides, since one that a side
+    lacks has no finite fold change.
+    """
+    sides = np.maximum([estimator, -estimator], 0)
+    first, second = sides / sides.sum(axis=1, keepdims=True) @ cells
+    if not (seen := first * second > ALIASED).any():
+        return 0.0
+    changes = (estimator @ table)[seen] * 2 / (first + second)[seen]
+    distinct, which = np.unique(changes.round(12), return_inverse=True)
+    mass = np.bincount(which, (first * second)[seen])
+    return float(np.interp(mass.sum() / 2, np.cumsum(mass) - mass / 2, distinct))

@@ -209,7 +209,7 @@ def test_the_baseline_makes_no_discovery_of_a_category_that_shows_no_change():
     ecam = bhd.datasets.ecam()
     result = compare(ecam, test="month", **BY_INFANT)
     table = result.univariate
-    assert table.loc["asv164"].isna().all()
+    assert table.loc["asv164", "pvalue"] > 0.05
     found = table.index[table["adjusted_pvalue"] <= 0.05]
     assert len(found) > 10
     assert (ecam.to_frame()[found] > 0).sum().min() >= 4

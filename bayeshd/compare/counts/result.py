@@ -42,7 +42,7 @@ class CountComparison(Comparison):
     Attributes
     ----------
     r_squared : float
-        The part of the shares' summed variance, after the other terms, that the tested one explains.
+        The part of the shares' variance, after the other terms, that the tested one explains.
     ci_prob : float
     """
 
@@ -199,9 +199,10 @@ class CountComparison(Comparison):
     def _no_log_scale(self) -> str:
         """Why there is none, as when all rows are the same; empty if there is one."""
         try:
-            return "" if self.log_scale else ""
+            _ = self.log_scale
         except ValueError as error:
             return f"There is no answer on the log scale. {error}"
+        return ""
 
     def _log_scale_findings(self) -> str:
         logs, table = self.log_scale, self._univariate["adjusted_pvalue"]
@@ -252,8 +253,8 @@ class CountComparison(Comparison):
         if self._no_log_scale:
             return [*sections, Section("Log scale", self._no_log_scale)]
         asks = (
-            f"The log scale asks whether any category changes by a factor against {self._baseline}. "
-            "Rare categories count too, and so does a change in overdispersion alone."
+            f"The log scale asks whether any category changes by a factor against "
+            f"{self._baseline}. Rare categories count too, and so does overdispersion alone."
         )
         interval = f" Intervals are {100 * self.ci_prob:g}%." * (self._design.units.q == 1)
         return [
