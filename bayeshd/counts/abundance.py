@@ -78,7 +78,7 @@ class CommonDepth:
         totals = data.totals
         if depth is None:
             decile = np.quantile(totals[totals > 0], 0.1, method="higher")
-            depth = totals[totals >= decile / 4].min()
+            depth = int(totals[totals >= decile / 4].min())
         check_count("depth", depth, most=int(totals.max()))
         return cls(data, int(depth), totals >= depth)
 

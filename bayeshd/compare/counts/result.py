@@ -72,7 +72,7 @@ class CountComparison(Comparison):
             except ValueError as error:
                 if self._depth is not None:
                     raise ValueError(f"Too few rows reach depth={self._depth}. {error}") from None
-            common = CommonDepth.of(self._data, totals[totals > 0].min())
+            common = CommonDepth.of(self._data, int(totals[totals > 0].min()))
         return common, self._design
 
     @cached_property

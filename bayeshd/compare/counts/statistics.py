@@ -92,7 +92,7 @@ class ShareStatistics:
         return self.table**2
 
     @cached_property
-    def _own_terms(self) -> list[Kernel | Array]:
+    def _own_terms(self) -> list[Any]:
         """For each weighting, the hollow kernel or else the units' variances."""
         units, leverages = self.units, np.sum(self.units.nuisance**2, axis=1)
         if (
@@ -162,7 +162,7 @@ class ShareStatistics:
     def _sums(self, bases: Array, scores: Array | None, *, hollow: bool) -> list[Array]:
         """Σ w T², less each unit's product with itself, over its null SD up to a constant."""
         if hollow and isinstance(self._own_terms[0], Kernel):
-            return [kernel.z(bases) for kernel in self._own_terms]  # type: ignore[union-attr]
+            return [kernel.z(bases) for kernel in self._own_terms]
         if scores is None:
             scores = self._scores(bases.swapaxes(1, 2).reshape(-1, self.units.n))
         sums = (scores**2 @ self.weights.T.astype(self._dtype)).reshape(len(bases), -1, 2).sum(1)
