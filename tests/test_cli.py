@@ -130,7 +130,7 @@ def test_formulas_are_defused_in_headers_and_after_separators():
         ),
         ("data.csv --formula dose", 1, "'dose'"),
         ("data.csv --group class --seed -1", 2, "--seed"),
-        ("data.csv", 1, "--group"),
+        ("data.csv", 2, "--group"),
     ],
 )
 def test_bad_input_gets_one_line_and_changes_no_file(tmp_path, capsys, arguments, status, message):
