@@ -138,7 +138,13 @@ def compare(
     if clusters is not None and no_clusters:
         raise ValueError("Give --clusters or --no-clusters, not both.")
     terms = [] if formula is None else formula_columns(formula)
-    of_counts = {"--sum-categories": sum_categories, "--sum-rows": sum_rows, "--prevalence": prevalence, "--relative-to": relative_to, "--depth": depth}
+    of_counts = {
+        "--sum-categories": sum_categories,
+        "--sum-rows": sum_rows,
+        "--prevalence": prevalence,
+        "--relative-to": relative_to,
+        "--depth": depth,
+    }
     if not counts and (stray := [name for name, value in of_counts.items() if value is not None]):
         raise ValueError(f"{stray[0]} needs --counts.")
     if id_column is not None and no_id_column:
@@ -158,7 +164,12 @@ def compare(
         long=False if wide else long,
         exclude=exclude,
         include=include,
-        categorical=[*(categorical or []), *(strata or []), *(sum_rows or []), *filter(None, [clusters, paired_by])],
+        categorical=[
+            *(categorical or []),
+            *(strata or []),
+            *(sum_rows or []),
+            *filter(None, [clusters, paired_by]),
+        ],
         numeric=numeric,
         quantity=quantity,
         rank=rank,

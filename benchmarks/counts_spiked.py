@@ -1,4 +1,4 @@
-"""`.univariate` on real tables with known changes: python -m benchmarks.counts_spiked [runs [seed]].
+"""`.univariate` on spiked real tables: python -m benchmarks.counts_spiked [runs [seed]].
 
 Rows are dealt at random to two groups. Ten categories are thinned to a quarter, half of them in
 each group, which keeps all the other features of real counts.
@@ -63,12 +63,16 @@ def linda(data: bhd.Counts) -> np.ndarray:
     logs = np.log(filled) - np.log(filled).mean(axis=1, keepdims=True)
     changes = logs[first].mean(axis=0) - logs[~first].mean(axis=0)
     mode = changes[stats.gaussian_kde(changes)(changes).argmax()]
-    return benjamini_hochberg(np.nan_to_num(stats.ttest_ind(logs[first] - mode, logs[~first]).pvalue, nan=1))
+    return benjamini_hochberg(
+        np.nan_to_num(stats.ttest_ind(logs[first] - mode, logs[~first]).pvalue, nan=1)
+    )
 
 
 def rates(adjusted: list[np.ndarray], truths: list[np.ndarray], level: float) -> np.ndarray:
     """The false discovery rate, and the mean number of true discoveries."""
-    counts = [((p <= level).sum(), (p[t] <= level).sum()) for p, t in zip(adjusted, truths, strict=True)]
+    counts = [
+        ((p <= level).sum(), (p[t] <= level).sum()) for p, t in zip(adjusted, truths, strict=True)
+    ]
     found, true = np.transpose(counts)
     return np.array([np.mean((found - true) / np.maximum(found, 1)), true.mean()])
 

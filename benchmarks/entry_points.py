@@ -204,7 +204,9 @@ CALLS: dict[str, Callable[[Inputs], object]] = {
     "rank_colorings": lambda d: bhd.rank_colorings(d.plain, {"a": d.chain, "b": d.free_chain}),
     **on("counts", "", "compare_counts"),
     **on("counts", "counts", "clr dirichlet_multinomial_test fit_dirichlet_multinomial"),
-    **on("counts", "counts", "fit_dm_mixture fit_dm_regression fit_poisson_lognormal log_abundance"),
+    **on(
+        "counts", "counts", "fit_dm_mixture fit_dm_regression fit_poisson_lognormal log_abundance"
+    ),
     **on("vectors", "counts", "bayes_factor chan likelihood_ratio pearson plunkett_park zelterman"),
     "counts.dirichlet_posterior": lambda d: bhd.counts.dirichlet_posterior(d.vectors[0]),
     "counts.fit_multinomial": lambda d: bhd.counts.fit_multinomial(

@@ -87,7 +87,9 @@ class Counts(Container):
            k__B;p__Fi  k__B;p__Ba
         0           3           4
         """
-        codes, labels = pd.factorize(pd.Series(category_labels(by, self.variables, self.variable_metadata)))
+        codes, labels = pd.factorize(
+            pd.Series(category_labels(by, self.variables, self.variable_metadata))
+        )
         summed = self._holding(self.values @ _membership(codes).T)
         summed.__dict__.pop("variables", None)
         summed._columns, summed._variable_metadata = tuple(labels), None
@@ -108,7 +110,9 @@ class Counts(Container):
         b  5  6
         """
         named = isinstance(by, str) or (
-            isinstance(by, list | tuple) and len(by) > 0 and (len(by) != self.n or all(x in self.metadata for x in by))
+            isinstance(by, list | tuple)
+            and len(by) > 0
+            and (len(by) != self.n or all(x in self.metadata for x in by))
         )
         coded = [self.factorize(one, "clusters") for one in (as_list(by) if named else [by])]
         codes = pd.MultiIndex.from_arrays([own for own, _ in coded]).factorize()[0]
@@ -132,7 +136,10 @@ class Counts(Container):
         summed._covariate_names = [name for name in self._covariate_names if name not in varying]
         summed._name_groups(self.group_name)
         note = f"{self.n:,} rows were summed into {len(names):,}."
-        summed.notes += (note + f" These vary within them, and were dropped: {listing(varying)}." * bool(varying),)
+        summed.notes += (
+            note
+            + f" These vary within them, and were dropped: {listing(varying)}." * bool(varying),
+        )
         return summed
 
     def keep_prevalent(self, prevalence: float, *, min_count: int = 1) -> "Counts":
@@ -142,7 +149,8 @@ class Counts(Container):
 
         Examples
         --------
-        >>> Counts([[1, 0, 2], [3, 0, 0], [5, 1, 6]], variables=["a", "b", "c"]).keep_prevalent(0.5).variables
+        >>> data = Counts([[1, 0, 2], [3, 0, 0], [5, 1, 6]], variables=["a", "b", "c"])
+        >>> data.keep_prevalent(0.5).variables
         ('a', 'c')
         """
         if not isinstance(prevalence, Real) or not 0 <= prevalence <= 1:
@@ -152,7 +160,7 @@ class Counts(Container):
         shares = np.asarray((self.values >= min_count).sum(axis=0)) / self.n
         if not (columns := np.flatnonzero(shares >= prevalence)).size:
             raise ValueError(
-                f"No category has a prevalence of {prevalence:g}. The largest is {shares.max():.3g}."
+                f"No category has prevalence {prevalence:g}. The largest is {shares.max():.3g}."
             )
         kept = self.select(variables=[self.variables[j] for j in columns])
         kept.notes += (

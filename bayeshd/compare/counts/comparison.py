@@ -110,7 +110,9 @@ def compare_counts(
     require_independent_rows(used, design)
     seed = as_seed(rng)
     options = Options(null, n_resamples, seed, n_jobs, progressbar)
-    question = ShareQuestion(shares_of(used), totals[totals > 0].astype(float), options, prior_scale)
+    question = ShareQuestion(
+        shares_of(used), totals[totals > 0].astype(float), options, prior_scale
+    )
     headline, evidence, r_squared = question.ask(design)
     empty = empty_notes(whole, totals > 0, seen)
     return CountComparison(

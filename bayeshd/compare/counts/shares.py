@@ -34,7 +34,9 @@ class ShareQuestion:
                 "Shares are never zero on average, so compare_counts needs an intercept that is "
                 "not tested. Remove '0 +' or '- 1' from the formula, or test a difference."
             )
-        study = CountStudy(design, CountResponse((self.shares,)), *design.clauses("mean composition"))
+        study = CountStudy(
+            design, CountResponse((self.shares,)), *design.clauses("mean composition")
+        )
         statistics = ShareStatistics(design, self.shares, self.totals)
         # Random numbers follow the rows' contents, not their positions.
         lengths = statistics.lengths(design.units.nuisance, statistics.weights[0])
@@ -56,10 +58,15 @@ class ShareQuestion:
         def result(values: Array, method: str, name: str, **fields: Any) -> TestResult:
             return resampled_result(study, scheme, self.options, values, method, name, **fields)
 
-        columns, is_plain = statistics.resampled(scheme, self.options), study.design.scheme.is_too_coarse
+        columns, is_plain = (
+            statistics.resampled(scheme, self.options),
+            study.design.scheme.is_too_coarse,
+        )
         parts = {
             part: result(values, f"Test for {part}", "sum of squares" if is_plain else PARTS[part])
             for part, values in columns.items()
         }
         combined = combine_statistics(np.column_stack(list(columns.values())))
-        return result(combined, "Combined test of shares", "combined score", details={"parts": parts})
+        return result(
+            combined, "Combined test of shares", "combined score", details={"parts": parts}
+        )

@@ -105,7 +105,7 @@ def dirichlet_multinomial_test(
         shape=table.shape,
         assumptions=(
             f"independent {'rows' if clusters is None else 'clusters'}",
-            *["Dirichlet-multinomial rows, or row totals that are alike in all groups"] * (not match_depths),
+            *["Dirichlet-multinomial rows, or like totals in all groups"] * (not match_depths),
         ),
         notes=(*notes, *[ANALYTIC_NOTE] * (null == "analytic" and is_ratio)),
         details={"df": df},

@@ -63,7 +63,7 @@ def fit_dm_regression(
     clusters : str, sequence or False, optional
         The independent units, such as subjects. Errors and BIC allow for them.
     covariates : sequence of str, optional
-        Without a formula; by default all of `data.covariates`. Text is coded against its first level.
+        Without a formula; by default all of `data.covariates`.
     groups : bool
         Whether the data's groups are a term too.
     penalty : float or "bic"
@@ -109,7 +109,9 @@ def fit_dm_regression(
     repeats = _design_effect(model, first.total, units) if penalty else 1.0
 
     def path(share: float) -> list[dict[str, Any]]:
-        sizes = _largest_penalty(model, first.total, share) * PATH if penalty == "bic" else [penalty]
+        sizes = (
+            _largest_penalty(model, first.total, share) * PATH if penalty == "bic" else [penalty]
+        )
         return _follow(model, first, sizes, share, max_iter, repeats)
 
     shares = GROUP_SHARES if penalty == "bic" and group_share is None else [group_share or 0.0]
@@ -137,9 +139,7 @@ def fit_dm_regression(
         _dispersion=(design.to_original @ standard @ weights)[1:],
         _design=design,
         **inference,
-        alpha=pd.DataFrame(
-            table.widen(alpha), table.data.samples[table.rows], table.categories
-        ),
+        alpha=pd.DataFrame(table.widen(alpha), table.data.samples[table.rows], table.categories),
         penalty=float(best["penalty"]),
         group_share=float(best["group_share"]),
         path=pd.DataFrame(fits).drop(columns="coefficients"),
@@ -213,9 +213,14 @@ def _follow(
 
 
 def _inference(
-    table: Table, model: Regression, standard: Array, design: Regressors, units: Codes | None, shares: Array
+    table: Table,
+    model: Regression,
+    standard: Array,
+    design: Regressors,
+    units: Codes | None,
+    shares: Array,
 ) -> tuple[dict[str, Any], Mask, Array]:
-    """An unpenalised fit's fields, the categories with no finite estimate, and the others' weights."""
+    """An unpenalised fit's fields, the categories without a finite estimate, and the weights."""
     uncertainty, terms = Uncertainty(model, standard, units), pd.Index(design.names, name="term")
     unbounded = uncertainty.model_errors(np.eye(len(terms))) > UNBOUNDED_ERROR
     unbounded[0] = unbounded.any(axis=0)

@@ -31,10 +31,11 @@ class RegressionFit(Result):
         mixes composition and concentration, which `effects` and `dispersion` keep apart. An
         all-zero category has intercept -inf.
     standard_errors, model_errors : pandas.DataFrame or None
-        Of those. `model_errors` come from the observed information, and are too small for real counts;
-        `standard_errors` are the larger of those and a jackknife's. None for a penalised fit.
+        Of the coefficients. `model_errors` come from the observed information, and are too small
+        for real counts; `standard_errors` are the larger of those and a jackknife's. None for a
+        penalised fit.
     df : pandas.Series or None
-        For each category's t intervals: the independent units that hold it, less the number of terms.
+        For each category's t intervals: the units that hold it, less the number of terms.
     wald : pandas.Series or None
         Each term's model-based statistic for no effect on any category. It ranks the terms, but
         its chi-squared law is not to be trusted, so no p-value is given.
@@ -137,7 +138,8 @@ class RegressionFit(Result):
             significant = (self.effects["adjusted_pvalue"] <= 0.05).sum()
             found = (
                 f"by maximum likelihood, had {significant:,} of "
-                f"{len(self.effects):,} slopes in composition significant at a 5% false discovery rate"
+                f"{len(self.effects):,} slopes in composition significant at a 5% false "
+                "discovery rate"
             )
         clusters = f", in {self.n_units:,} clusters" * (self.n_units < self.shape.n)
         terms = format_list(self.coefficients.index[1:].tolist())
@@ -183,9 +185,8 @@ class RegressionFit(Result):
             "penalty": format_number(self.penalty),
             "converged": format_number(self.converged),
         }
-        meaning = (
-            "A slope is the change in the log ratio of a category to "
-            + ("those without a slope." if self.penalty else "the share-weighted mean of all.")
+        meaning = "A slope is the change in the log ratio of a category to " + (
+            "those without a slope." if self.penalty else "the share-weighted mean of all."
         )
         sections = [
             Section(text=self.report()),

@@ -101,7 +101,9 @@ class Regression:
             if penalty.group:
                 pull = np.sign(gradient) * np.maximum(np.abs(gradient) - penalty.lasso, 0)
                 coefficients[entering] = 0.01 * (pull / np.abs(pull).max(initial=1e-300))[entering]
-            (coefficients, common), converged = self._run(Slopes(coefficients, common), active, penalty, max_iter)
+            (coefficients, common), converged = self._run(
+                Slopes(coefficients, common), active, penalty, max_iter
+            )
             if penalty.group:
                 leaving = np.linalg.norm(coefficients, axis=1) < 1e-5
                 leaving[0] = False

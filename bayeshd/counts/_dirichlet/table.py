@@ -99,10 +99,6 @@ class Table:
         return self.data.samples.delete(self.rows).tolist()
 
     @property
-    def empty_categories(self) -> list[str]:
-        return self.categories.delete(self.columns).tolist()
-
-    @property
     def notes(self) -> tuple[str, ...]:
         return self.data.notes + empty_notes(self.data, self.rows, self.columns)
 

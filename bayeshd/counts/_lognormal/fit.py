@@ -95,7 +95,9 @@ def fit_poisson_lognormal(
         check_count("n_starts", n_starts, most=1000)
     check_positive("tol", tol)
     check_probability("ci_prob", ci_prob)
-    data, design, problem = prepare(data, offset, covariates, groups, MOST_CELLS, formula=formula, reference=reference)
+    data, design, problem = prepare(
+        data, offset, covariates, groups, MOST_CELLS, formula=formula, reference=reference
+    )
     units = cluster_codes(data, design, clusters, np.arange(data.n))
     rank = choose_structure(data, covariance, rank, MOST_FULL_VARIABLES)
     if absent := _names(data, ~problem.counts.any(axis=0)):

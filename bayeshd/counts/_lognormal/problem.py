@@ -45,7 +45,12 @@ class Problem:
 
 
 def prepare(
-    table: Any, offset: Any, covariates: Sequence[str] | None, groups: bool, most_cells: int, **terms: Any
+    table: Any,
+    offset: Any,
+    covariates: Sequence[str] | None,
+    groups: bool,
+    most_cells: int,
+    **terms: Any,
 ) -> tuple[Counts, Regressors, Problem]:
     """Check the arguments that the fit and the model have in common. `terms` may hold a formula."""
     data = table if isinstance(table, Counts) else Counts(table)

@@ -168,10 +168,16 @@ class PoissonLogNormalFit(Result):
             if isinstance(offset, str) and offset == "total":
                 raise ValueError('offset="total" needs Counts. Pass the log of each row\'s total.')
             frame = pd.DataFrame(new)
-            rows = Counts(pd.DataFrame(1, frame.index, self._data.variables), variables=self._data.variables, metadata=frame)
+            rows = Counts(
+                pd.DataFrame(1, frame.index, self._data.variables),
+                variables=self._data.variables,
+                metadata=frame,
+            )
         elif np.ndim(offset) == 2:
             rows = new.select(variables=self._data.variables)
-        return pd.DataFrame(np.exp(logs + log_effort(rows, offset)), rows.samples, self._data.variables)
+        return pd.DataFrame(
+            np.exp(logs + log_effort(rows, offset)), rows.samples, self._data.variables
+        )
 
     def correlations(
         self, variables: Sequence[str] | None = None, *, partial: bool = False
