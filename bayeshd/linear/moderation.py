@@ -11,6 +11,8 @@ NEWTON_STEPS = 8
 # Only this share of the variances at each end is checked for being out of line.
 OUTER_SHARE = 0.1
 LEAST_OUTER = 5
+VARIABLES_PER_PIECE = 25
+MOST_PIECES = 8
 
 
 class VariancePrior(NamedTuple):
@@ -20,23 +22,38 @@ class VariancePrior(NamedTuple):
     scale: Array
 
 
-def variance_prior(variances: Array, df: Array) -> VariancePrior:
+def variance_prior(variances: Array, df: Array, levels: Array | None = None) -> VariancePrior:
     """Fit the law by the moments of the log variances.
 
     Their spread gets its posterior mean, so that three variables or fewer lend nothing. A variable
-    whose variance is out of line with the law, as one in other units is, borrows less.
+    whose variance is out of line with the law, as one in other units is, borrows less. Given
+    `levels`, the law's scale follows a smooth trend in them (Law et al. 2014).
     """
     p = len(variances)
     if p <= 3:
         return VariancePrior(np.zeros(p), variances)
     distinct, which = np.unique(df, return_inverse=True)
     logs = np.log(variances) - (digamma(distinct / 2) - np.log(distinct / 2))[which]
+    trend, spent = _trend(logs, levels)
+    logs = logs - trend
     chance = float(polygamma(1, distinct / 2)[which].mean())
     # The real spread cannot be known to be below the standard error of its estimate.
-    half = _inverse_trigamma(max(logs.var(ddof=3) - chance, chance * np.sqrt(2 / (p - 3))))
-    scale = np.exp(logs.mean() + digamma(half) - np.log(half)) * np.ones(p)
-    belongs = _chance_of_belonging(variances / scale, df, 2 * half)
+    half = _inverse_trigamma(max(logs.var(ddof=3 + spent) - chance, chance * np.sqrt(2 / (p - 3))))
+    scale = np.exp(logs.mean() + digamma(half) - np.log(half)) * np.exp(trend)
+    # Among variables in one unit, a variance far below the trend is luck, and must be raised.
+    ratios = variances / scale if levels is None else np.maximum(variances / scale, 1)
+    belongs = _chance_of_belonging(ratios, df, 2 * half)
     return VariancePrior(2 * half * belongs, scale)
+
+
+def _trend(logs: Array, levels: Array | None) -> tuple[Array, int]:
+    """A broken line with knots at quantiles of the levels, and the degrees of freedom it adds."""
+    pieces = min(len(logs) // VARIABLES_PER_PIECE, MOST_PIECES)
+    if levels is None or not pieces:
+        return np.zeros(len(logs)), 0
+    knots = np.unique(np.quantile(levels, np.linspace(0, 1, pieces + 1)))
+    hats = np.array([np.interp(levels, knots, peak) for peak in np.eye(len(knots))])
+    return np.linalg.lstsq(hats @ hats.T, hats @ logs)[0] @ hats, len(knots) - 1
 
 
 def _inverse_trigamma(value: float) -> float:

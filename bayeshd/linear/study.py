@@ -51,10 +51,14 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """The table to explain, as one or more stacks of rows that are never copied or changed."""
+    """The table to explain, as one or more stacks of rows that are never copied or changed.
+
+    `levels`, if given, holds a number for each column on which its variance depends smoothly.
+    """
 
     arrays: tuple[Array, ...]
     names: Sequence[str] | None = None
+    levels: Array | None = None
 
     @property
     def p(self) -> int:
@@ -223,6 +227,11 @@ class Study:
         chosen = np.zeros(self.response.p, dtype=bool)
         chosen[ranked[np.linspace(0, self.p - 1, min(self.p, most)).round().astype(int)]] = True
         return Block.join([b.take(np.flatnonzero(chosen[b.columns])) for b in self.blocks()])
+
+    @property
+    def spread_sample(self) -> tuple[Units, Block] | None:
+        """A regression and columns that show the rows' variances, if the pilot's do not."""
+        return None
 
     @cached_property
     def shape(self) -> Shape:

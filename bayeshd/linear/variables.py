@@ -48,6 +48,8 @@ class VariableFits:
         self.study, units = study, study.units
         pilot = study.pilot
         variances, own_share = row_variances(units, pilot)
+        if (sample := study.spread_sample) is not None:
+            variances = row_variances(*sample)[0]
         # A variable's own noise must not set its weights, so the sandwich takes over that share.
         self.regression = Regression(units, variances ** (1 - own_share))
         self.scheme = study.scheme.carrying(self.regression.tested)
@@ -64,7 +66,8 @@ class VariableFits:
         self.coefficients = table[7:]
 
         own = np.maximum(self.squares, self._least)
-        prior = variance_prior(own / self.residual_df * self.scales**2, self.residual_df)
+        levels = None if study.response.levels is None else study.response.levels[study.columns]
+        prior = variance_prior(own / self.residual_df * self.scales**2, self.residual_df, levels)
         self.prior_df, self._lent = prior.df, prior.df * prior.scale / self.scales**2
         chance, real, self.skewness, self._lost_skewness = measure_unlikeness(
             study, self.regression
