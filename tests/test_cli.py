@@ -123,11 +123,6 @@ def test_formulas_are_defused_in_headers_and_after_separators():
         ("data.csv --group class --effects absent/e.csv", 1, "missing or read-only"),
         ("data.csv --group class --effects e.pdf", 1, ".csv, .tsv or .xlsx"),
         ("data.csv --group class --reference z", 1, "reference must be a level"),
-        (
-            "data.csv --group class --exclude tube --exclude day",
-            1,
-            "--clusters 'cage', or --no-clusters",
-        ),
         ("data.csv --formula dose", 1, "'dose'"),
         ("data.csv --group class --seed -1", 2, "--seed"),
         ("data.csv", 2, "--group"),
@@ -190,3 +185,10 @@ def test_categories_are_summed_by_rank(table, capsys):
     table.rename(columns=names).to_csv("data.csv", index=False)
     assert compare("--counts", "--sum-categories", "phylum") == 0
     assert "p = 3" in capsys.readouterr().out
+
+
+def test_unused_subjects_are_refused_in_the_shells_words(table, capsys):
+    table[NAMES] += 30 * np.random.default_rng(1).poisson(3, (8, 5))[table["cage"]]
+    table.to_csv("data.csv", index=False)
+    assert compare() == 1
+    assert "--clusters 'cage', or --no-clusters" in capsys.readouterr().err

@@ -53,7 +53,7 @@ class PooledNull:
         # A few arrangements give a noisy tail, and its noise could only ever cost discoveries.
         edges, tails = first * np.exp(BIN_WIDTH * known), reaching[:, known] / p
         nominal, errors = chdtrc(q, edges), tails.std(axis=0, ddof=1) / np.sqrt(count)
-        excess = garrote(tails.mean(axis=0) - nominal, errors)
+        excess = garrote(tails.mean(axis=0) - nominal, errors, at=1)
         tail = np.where(excess > 0, nominal + excess, np.minimum(nominal, tails.mean(axis=0)))
         return cls(edges, np.log(np.maximum.accumulate(tail[::-1])[::-1].clip(1e-300)))
 

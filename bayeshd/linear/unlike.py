@@ -103,12 +103,13 @@ def _excess(values: Array) -> float:
     return float(garrote(values[0] - values[1:].mean(), float(values[1:].std(ddof=1)) + NO_ROOM))
 
 
-def garrote(excess: Array, error: Array | float) -> Array:
+def garrote(excess: Array, error: Array | float, at: float = 2) -> Array:
     """The non-negative garrote (Breiman 1995) of an estimate with this standard error.
 
-    It rises from zero at the conventional two standard errors, and soon reaches the full excess.
+    It rises from zero at `at` standard errors, and soon reaches the full excess. At one it is James
+    and Stein's estimate; at the conventional two, chance seldom moves it.
     """
-    return np.where(excess > 2 * error, excess - (2 * error) ** 2 / np.maximum(excess, 1e-300), 0)
+    return np.where(excess > at * error, excess - (at * error) ** 2 / np.maximum(excess, 1e-300), 0)
 
 
 def sphericity(study: Study, regression: Regression) -> float:
