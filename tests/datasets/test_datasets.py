@@ -25,5 +25,5 @@ def test_each_data_set_is_its_file_and_has_its_credit(name, shape, covariates):
 
 
 def test_an_unknown_name_lists_the_choices():
-    with pytest.raises(ValueError, match="frets, golub, marks, mite, twins"):
+    with pytest.raises(ValueError, match="ecam, frets, golub, leukemia, marks, mite, twins"):
         datasets.path("iris")
