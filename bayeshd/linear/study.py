@@ -1,7 +1,7 @@
 """A table of measurements under a design, as standardised residuals of the null model."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -159,11 +159,6 @@ class Study:
     def under(self, design: Design) -> "Study":
         """The same table under another hypothesis."""
         return Study(design, self.response, *design.clauses())
-
-    def of_columns(self, columns: Codes) -> "Study":
-        response = Response((self.response.take(columns),), self.response.variables(columns))
-        null_value = None if self.null_value is None else self.null_value[columns]
-        return replace(self, response=response, null_value=null_value)
 
     def reduced(self, columns: slice | Codes) -> Array:
         """Some columns in their own units, for the design's units. Never write to them."""
